@@ -17,10 +17,10 @@ import numpy as np
 
 from benchmarks.cases import load_case
 from benchmarks.variants import edge_changes, print_table, swap, without_annealing
+from kmfc_spark.clustering.annealing.anneal import Start
+from kmfc_spark.clustering.cluster_block import NEARBY_CLUSTERS, BlockNodes
+from kmfc_spark.clustering.plan import Plan
 from kmfc_spark.errors import PromiseError
-from kmfc_spark.kernels.anneal import Start
-from kmfc_spark.stages.cluster_block import NEARBY_CLUSTERS, BlockNodes
-from kmfc_spark.stages.plan import Plan
 from tests.in_memory import Case, Released, release
 
 Started = tuple[Start, list[float]]

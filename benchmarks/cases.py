@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from kmfc_spark.job import load_job
-from kmfc_spark.settings import Table
+from kmfc_spark.job.settings import Table
 from tests.in_memory import Case
 
 

@@ -15,9 +15,9 @@ import numpy as np
 
 from benchmarks.cases import load_case
 from benchmarks.variants import degrees_of, edge_changes, print_table, swap, without_annealing
-from kmfc_spark.kernels.anneal import Start, slot_count
-from kmfc_spark.kernels.moves import Limits
-from kmfc_spark.stages import cluster_block
+from kmfc_spark.clustering import cluster_block
+from kmfc_spark.clustering.annealing.anneal import Start, slot_count
+from kmfc_spark.clustering.annealing.moves import Limits
 from tests.in_memory import Case, Released, release
 
 KS = (5, 10, 20, 50, 100)

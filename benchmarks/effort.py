@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.cases import load_case
-from kmfc_spark.stages import cluster
-from kmfc_spark.stages.cluster_block import BlockNodes, ClusteredBlock, cluster_block
-from kmfc_spark.stages.plan import Plan
+from kmfc_spark.clustering import cluster
+from kmfc_spark.clustering.cluster_block import BlockNodes, ClusteredBlock, cluster_block
+from kmfc_spark.clustering.plan import Plan
 from tests.in_memory import Case, release
 
 

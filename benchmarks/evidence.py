@@ -15,11 +15,11 @@ from pyspark.sql import SparkSession
 
 from kmfc_spark import anonymize, evaluate
 from kmfc_spark.evaluation import jar
+from kmfc_spark.graph.pack import pack
+from kmfc_spark.input.reading import read_snapshot
 from kmfc_spark.job import load_job
-from kmfc_spark.lake.reading import read_snapshot
 from kmfc_spark.report.findings import number
-from kmfc_spark.session import start_session
-from kmfc_spark.stages.pack import pack
+from kmfc_spark.spark.session import start_session
 
 
 def compare(spark: SparkSession, job_path: Path, overrides: list[str], with_igraph: bool) -> None:

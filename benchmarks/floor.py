@@ -11,8 +11,8 @@ import argparse
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from kmfc_spark import jvm
-from kmfc_spark.session import start_session
+from kmfc_spark.spark import jvm
+from kmfc_spark.spark.session import start_session
 
 
 def run_floor(spark: SparkSession, directory: str, output: str) -> None:

@@ -19,7 +19,7 @@ from benchmarks.variants import degrees_of
 from kmfc_spark.audit.arrays import Clusters
 from kmfc_spark.audit.distributions import Histograms, distance
 from kmfc_spark.audit.findings import TOLERANCE
-from kmfc_spark.settings import Kind, Privacy
+from kmfc_spark.job.settings import Kind, Privacy
 
 
 class Dimension(NamedTuple):

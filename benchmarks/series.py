@@ -24,8 +24,8 @@ from benchmarks.cases import load_case
 from benchmarks.variants import print_table
 from kmfc_spark.evaluation import linkage
 from kmfc_spark.generate import churn
-from kmfc_spark.session import start_session
-from kmfc_spark.settings import Edges, Output
+from kmfc_spark.job.settings import Edges, Output
+from kmfc_spark.spark.session import start_session
 from tests.in_memory import Case, Released, release
 
 SNAPSHOTS = 10

@@ -6,8 +6,8 @@ from unittest import mock
 
 import numpy as np
 
-from kmfc_spark.kernels.anneal import Annealed
-from kmfc_spark.stages import cluster_block
+from kmfc_spark.clustering import cluster_block
+from kmfc_spark.clustering.annealing.anneal import Annealed
 from tests.in_memory import Case, Released
 
 

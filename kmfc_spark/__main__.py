@@ -1,3 +1,3 @@
-from kmfc_spark.cli import main
+from kmfc_spark.cli.main import main
 
 raise SystemExit(main())

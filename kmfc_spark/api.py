@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from kmfc_spark import pipeline
 from kmfc_spark.errors import JobError
 from kmfc_spark.job import job_from_dict, load_job
+from kmfc_spark.job.settings import Job
 from kmfc_spark.progress import Progress
-from kmfc_spark.settings import Job
 
 if TYPE_CHECKING:
     from graphframes import GraphFrame
@@ -75,7 +75,7 @@ def evaluate(
     overrides: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Measure loss, attacks and utility of the job's latest trial or release, and write them to the private folder."""
-    from kmfc_spark.commands import evaluate as command
+    from kmfc_spark.evaluation import command
 
     tables = _tables(nodes, edges, graph)
     return command.run(spark, _as_job(job, tables, output=output, private=private, overrides=overrides), *tables)

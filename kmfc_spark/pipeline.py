@@ -5,22 +5,23 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from kmfc_spark import audit, manifest, report
+from kmfc_spark import audit, report
+from kmfc_spark import draft as drafting
 from kmfc_spark.errors import JobError, PromiseError
-from kmfc_spark.lake import files
-from kmfc_spark.lake.files import Folder
-from kmfc_spark.lake.private import PrivateFolder, Run, open_private
-from kmfc_spark.lake.publishing import Destination, reserve
-from kmfc_spark.lake.reading import read_snapshot
-from kmfc_spark.lake.release import MANIFEST, read_manifest, read_release, read_table, read_tables, write_table
-from kmfc_spark.lake.series import Position, next_position
+from kmfc_spark.graph.pack import PackedGraph, pack
+from kmfc_spark.input.reading import read_snapshot
+from kmfc_spark.input.snapshot import Draft, Snapshot
+from kmfc_spark.job.settings import Job
 from kmfc_spark.progress import Progress
+from kmfc_spark.release import manifest
 from kmfc_spark.result import Result
-from kmfc_spark.settings import Job
-from kmfc_spark.snapshot import Draft, Snapshot
-from kmfc_spark.stages import draft as drafting
-from kmfc_spark.stages.pack import PackedGraph, pack
-from kmfc_spark.stages.secret import Secret
+from kmfc_spark.secret import Secret
+from kmfc_spark.series.position import Position, next_position
+from kmfc_spark.storage import files
+from kmfc_spark.storage.files import Folder
+from kmfc_spark.storage.private import PrivateFolder, Run, open_private
+from kmfc_spark.storage.publishing import Destination, reserve
+from kmfc_spark.storage.release import MANIFEST, read_manifest, read_release, read_table, read_tables, write_table
 
 STEPS = ("read", "pack", *drafting.STEPS, "stage", "verify", "publish")
 Recorded = tuple[Run, dict[str, Any]]

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from kmfc_spark.errors import JobError
-from kmfc_spark.lake.files import Folder
-from kmfc_spark.lake.release import read_table
+from kmfc_spark.storage.files import Folder
+from kmfc_spark.storage.release import read_table
 
 if TYPE_CHECKING:
     from graphframes import GraphFrame

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import archives
 
-from kmfc_spark import jvm
-from kmfc_spark.arguments import build_parser
+from kmfc_spark.cli.arguments import build_parser
 from kmfc_spark.errors import JobError, KmfcError
 from kmfc_spark.evaluation import jar
 from kmfc_spark.job import load_job
-from kmfc_spark.lake.files import is_local
-from kmfc_spark.settings import Job
+from kmfc_spark.job.settings import Job
+from kmfc_spark.spark import jvm
+from kmfc_spark.storage.files import is_local
 
 USAGE = "Usage: scripts/submit.sh [spark-submit options] -- anonymize JOB [kmfc options]"
 # The options that this script reads, and the settings that they stand for.
@@ -129,7 +129,7 @@ def _cluster_python(given: dict[str, str]) -> dict[str, str]:
     places = ("spark.executorEnv", "spark.yarn.appMasterEnv", "spark.kubernetes.driverEnv")
     return {
         "spark.pyspark.python": "./kmfc_code/python",
-        "spark.python.daemon.module": given.get("spark.python.daemon.module", "kmfc_spark.worker_daemon"),
+        "spark.python.daemon.module": given.get("spark.python.daemon.module", "kmfc_spark.spark.worker_daemon"),
         **{f"{place}.KMFC_CLUSTER_PYTHON": interpreter for place in places},
     }
 

@@ -4,7 +4,7 @@ import tempfile
 
 import kmfc_spark
 from kmfc_spark.generate import generate
-from kmfc_spark.session import start_session
+from kmfc_spark.spark.session import start_session
 
 NODES = 300
 

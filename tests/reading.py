@@ -2,8 +2,8 @@
 
 from types import SimpleNamespace
 
+from kmfc_spark.input.reading import read_snapshot
 from kmfc_spark.job import job_from_dict
-from kmfc_spark.lake.reading import read_snapshot
 
 
 def write(folder, files):

@@ -14,8 +14,8 @@ from kmfc_spark.audit.findings import Findings
 from kmfc_spark.audit.generalization import Hierarchy, check_quasi_identifiers
 from kmfc_spark.audit.links import check_links
 from kmfc_spark.audit.sensitive import SensitiveColumn, check_published, check_truth
-from kmfc_spark.manifest import Promise
-from kmfc_spark.settings import Edges
+from kmfc_spark.job.settings import Edges
+from kmfc_spark.release.manifest import Promise
 
 _NO_ENDS = pa.table({"key": pa.array([], pa.int64())})
 

@@ -15,13 +15,13 @@ from kmfc_spark.audit.distributions import Domain, count_values
 from kmfc_spark.audit.findings import Findings
 from kmfc_spark.audit.sensitive import SensitiveColumn
 from kmfc_spark.audit.series import Series, check_invariance, cluster_hashes, read_reference, row_hash
-from kmfc_spark.manifest import Promise
-from kmfc_spark.settings import Job
+from kmfc_spark.job.settings import Job
+from kmfc_spark.release.manifest import Promise
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from kmfc_spark.snapshot import Snapshot
+    from kmfc_spark.input.snapshot import Snapshot
 
 _STATE_KEYS = ("seat", "cluster", "person")
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from kmfc_spark.audit.arrays import Clusters, numbers, pair, unpair
 from kmfc_spark.audit.findings import Findings
-from kmfc_spark.manifest import Role
+from kmfc_spark.release.manifest import Role
 
 Hierarchy = Mapping[str, tuple[str, ...]]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from kmfc_spark.audit.arrays import Clusters, pair, runs, unpair
 from kmfc_spark.audit.findings import TOLERANCE, Findings
-from kmfc_spark.settings import LINK_LIMIT
+from kmfc_spark.job.settings import LINK_LIMIT
 
 
 def check_links(

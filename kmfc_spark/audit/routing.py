@@ -11,7 +11,7 @@ from kmfc_spark.audit.arrays import find, numbers, pair
 from kmfc_spark.audit.blocks import Block, split
 from kmfc_spark.audit.census import Sources
 from kmfc_spark.audit.findings import Findings
-from kmfc_spark.manifest import Promise
+from kmfc_spark.release.manifest import Promise
 
 
 class Buckets(NamedTuple):

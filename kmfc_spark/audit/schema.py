@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from kmfc_spark.manifest import Promise
+from kmfc_spark.release.manifest import Promise
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -6,7 +6,7 @@ import numpy as np
 
 from kmfc_spark.audit.distributions import Domain, Histograms, changed_cells, distance, entropy, head_and_tail
 from kmfc_spark.audit.findings import TOLERANCE, Findings
-from kmfc_spark.manifest import Promise, Role
+from kmfc_spark.release.manifest import Promise, Role
 
 
 class SensitiveColumn(NamedTuple):

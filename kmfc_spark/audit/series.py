@@ -13,7 +13,7 @@ from kmfc_spark.audit.arrays import find
 from kmfc_spark.audit.findings import TOLERANCE, Findings
 from kmfc_spark.audit.sensitive import SensitiveColumn
 from kmfc_spark.errors import JobError
-from kmfc_spark.manifest import Role
+from kmfc_spark.release.manifest import Role
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

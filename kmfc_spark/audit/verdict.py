@@ -9,8 +9,8 @@ import numpy as np
 from kmfc_spark.audit.findings import TOLERANCE, Findings
 from kmfc_spark.audit.generalization import Hierarchy, information_loss
 from kmfc_spark.audit.series import judge_statement
-from kmfc_spark.manifest import Promise
-from kmfc_spark.settings import LINK_LIMIT, LINK_WAIVER_DENSITY
+from kmfc_spark.job.settings import LINK_LIMIT, LINK_WAIVER_DENSITY
+from kmfc_spark.release.manifest import Promise
 
 
 class Truth(NamedTuple):

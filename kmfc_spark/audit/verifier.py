@@ -20,13 +20,13 @@ from kmfc_spark.audit.findings import Findings
 from kmfc_spark.audit.schema import schema_failures
 from kmfc_spark.audit.series import Series
 from kmfc_spark.audit.verdict import Truth, Verdict, fault_lines, judge, stopped
-from kmfc_spark.manifest import Promise
-from kmfc_spark.settings import Edges, Job
+from kmfc_spark.job.settings import Edges, Job
+from kmfc_spark.release.manifest import Promise
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from kmfc_spark.snapshot import Snapshot
+    from kmfc_spark.input.snapshot import Snapshot
 
 BUCKET_CELLS = 2_000_000
 _MOST_BUCKETS = 2**16

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from kmfc_spark.audit.arrays import Clusters, find, pair, unpair
 from kmfc_spark.audit.findings import TOLERANCE, Findings
-from kmfc_spark.manifest import Promise
-from kmfc_spark.settings import Edges
+from kmfc_spark.job.settings import Edges
+from kmfc_spark.release.manifest import Promise
 
 # Below this many edge ends, compiling the matching takes longer than interpreting it.
 _COMPILE_FROM = 100_000

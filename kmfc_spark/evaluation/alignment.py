@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from kmfc_spark.arrays.adjacency import Rows, find_hashes, pair_keys, rows_from_keys
+from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.runs import runs_by_label
 from kmfc_spark.errors import JobError
-from kmfc_spark.kernels.adjacency import Rows, find_hashes, pair_keys, rows_from_keys
-from kmfc_spark.kernels.compiled import Array
-from kmfc_spark.kernels.runs import runs_by_label
-from kmfc_spark.lake.release import Release
-from kmfc_spark.lake.source import quoted
-from kmfc_spark.snapshot import Snapshot
-from kmfc_spark.stages.pack import PackedGraph
+from kmfc_spark.graph.pack import PackedGraph
+from kmfc_spark.input.snapshot import Snapshot
+from kmfc_spark.input.source import quoted
+from kmfc_spark.storage.release import Release
 
 HELD_BACK = -1
 _MISMATCH = "The release's ids are not those of its mapping: one of the two has changed since the run."

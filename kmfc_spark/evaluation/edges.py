@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kmfc_spark.arrays.adjacency import Rows, edges_once, split_keys, undirected_keys
+from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.runs import runs_by_label
 from kmfc_spark.evaluation.alignment import HELD_BACK, Aligned
 from kmfc_spark.evaluation.estimates import weight_accuracy
 from kmfc_spark.evaluation.neighbours import shards_of, weight_ranges
-from kmfc_spark.kernels.adjacency import Rows, edges_once, split_keys, undirected_keys
-from kmfc_spark.kernels.compiled import Array
-from kmfc_spark.kernels.runs import runs_by_label
 
 Edges = tuple[Array, Array]  # keys and weights
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kmfc_spark.kernels.adjacency import pair_keys
-from kmfc_spark.kernels.compiled import Array
+from kmfc_spark.arrays.adjacency import pair_keys
+from kmfc_spark.arrays.compiled import Array
 
 
 class Estimate(NamedTuple):

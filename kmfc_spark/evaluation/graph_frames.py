@@ -16,11 +16,11 @@ from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from kmfc_spark.arrays.adjacency import Rows, edges_once, row_nodes
+from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.evaluation.estimates import Estimate
 from kmfc_spark.evaluation.neighbours import own_nodes, shards_of
-from kmfc_spark.kernels.adjacency import Rows, edges_once, row_nodes
-from kmfc_spark.kernels.compiled import Array
-from kmfc_spark.stages.pack import PackedGraph
+from kmfc_spark.graph.pack import PackedGraph
 
 # Triangles are counted exactly up to this many edges, and this sum of squared degrees, which is the work.
 EXACT_EDGES = 400_000

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from kmfc_spark.arrays.adjacency import Rows, linked_pairs, row_nodes
+from kmfc_spark.arrays.chance import scramble
+from kmfc_spark.arrays.compiled import Array, kernel
+from kmfc_spark.arrays.runs import offsets_of
 from kmfc_spark.evaluation.estimates import Estimate, area_under_curve
 from kmfc_spark.evaluation.neighbours import own_nodes, rows_of, shards_of
-from kmfc_spark.kernels.adjacency import Rows, linked_pairs, row_nodes
-from kmfc_spark.kernels.chance import scramble
-from kmfc_spark.kernels.compiled import Array, kernel
-from kmfc_spark.kernels.runs import offsets_of
-from kmfc_spark.stages.pack import PackedGraph
+from kmfc_spark.graph.pack import PackedGraph
 
 HIDDEN_SHARE = 0.1
 PAIRS = 5_000

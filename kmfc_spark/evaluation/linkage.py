@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix, vstack
 
-from kmfc_spark.kernels.adjacency import pair_keys, split_keys
-from kmfc_spark.kernels.compiled import Array
+from kmfc_spark.arrays.adjacency import pair_keys, split_keys
+from kmfc_spark.arrays.compiled import Array
 
 MISSING = ABSENT = -1
 CODES = 2**31 - 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmfc_spark.kernels.compiled import Array, kernel
+from kmfc_spark.arrays.compiled import Array, kernel
 
 # The number of ties of a target to whom someone else's node is nearer than their own.
 BEATEN = -1

@@ -12,11 +12,11 @@ from kmfc_spark.evaluation.estimates import Estimate, histogram, side_by_side
 from kmfc_spark.evaluation.reidentification import reidentify
 from kmfc_spark.evaluation.sensitive import measure_sensitive
 from kmfc_spark.evaluation.series import attack_series
-from kmfc_spark.lake.private import LatestRun
-from kmfc_spark.settings import Job
-from kmfc_spark.snapshot import Snapshot
-from kmfc_spark.stages.communities import find_communities
-from kmfc_spark.stages.pack import PackedGraph
+from kmfc_spark.graph.communities import find_communities
+from kmfc_spark.graph.pack import PackedGraph
+from kmfc_spark.input.snapshot import Snapshot
+from kmfc_spark.job.settings import Job
+from kmfc_spark.storage.private import LatestRun
 
 # Samples are the same each time. They hide nobody, so the seed is no secret.
 SEED = 0

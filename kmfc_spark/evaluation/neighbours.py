@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from kmfc_spark.kernels.adjacency import Rows
-from kmfc_spark.kernels.compiled import Array
-from kmfc_spark.kernels.runs import offsets_of
-from kmfc_spark.stages.pack import PackedGraph
-from kmfc_spark.stages.shards import Shards
+from kmfc_spark.arrays.adjacency import Rows
+from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.runs import offsets_of
+from kmfc_spark.graph.pack import PackedGraph
+from kmfc_spark.spark.shards import Shards
 
 
 def shards_of(graph: PackedGraph) -> Shards:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kmfc_spark.arrays.adjacency import Rows
+from kmfc_spark.arrays.compiled import Array, kernel
 from kmfc_spark.evaluation.estimates import Estimate, systematic_ratio
 from kmfc_spark.evaluation.neighbours import own_nodes, shards_of
-from kmfc_spark.kernels.adjacency import Rows
-from kmfc_spark.kernels.compiled import Array, kernel
-from kmfc_spark.stages.pack import PackedGraph
+from kmfc_spark.graph.pack import PackedGraph
 
 # Each node gets one word of 64 landmarks, or more while all nodes' words stay within this many.
 WORDS = 1_000_000

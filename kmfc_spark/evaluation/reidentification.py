@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from kmfc_spark.arrays.adjacency import Rows
+from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.evaluation.alignment import Aligned, Side
 from kmfc_spark.evaluation.estimates import Estimate, degree_attack, sample_mean, side_by_side
 from kmfc_spark.evaluation.matching import BEATEN, Lists, count_ties, make_lists, own_distances
 from kmfc_spark.evaluation.neighbours import own_nodes, rows_of, shards_of, weight_ranges
-from kmfc_spark.kernels.adjacency import Rows
-from kmfc_spark.kernels.compiled import Array
 
 FEWEST_TARGETS, MOST_TARGETS = 2_000, 10_000
 # Between those two, targets x nodes is held to this: where all nodes look alike, every pair is compared.

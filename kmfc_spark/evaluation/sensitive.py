@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
+from kmfc_spark.arrays.adjacency import find_hashes, pair_keys
+from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.runs import runs_by_label
+from kmfc_spark.columns.profile import Values
 from kmfc_spark.evaluation.alignment import Aligned, numbered
 from kmfc_spark.evaluation.estimates import Estimate, right_guesses, side_by_side
-from kmfc_spark.kernels.adjacency import find_hashes, pair_keys
-from kmfc_spark.kernels.compiled import Array
-from kmfc_spark.kernels.runs import runs_by_label
-from kmfc_spark.lake.source import quoted
-from kmfc_spark.snapshot import Column
-from kmfc_spark.stages.profile import Values
+from kmfc_spark.input.snapshot import Column
+from kmfc_spark.input.source import quoted
 
 MOST_VALUES_SHOWN = 15
 QUANTILES = np.linspace(0, 1, 51)[1:-1]

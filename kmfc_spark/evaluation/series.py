@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.evaluation import linkage
 from kmfc_spark.evaluation.alignment import numbered, rows_of_ids, sorted_columns
-from kmfc_spark.kernels.compiled import Array
-from kmfc_spark.lake.private import LatestRun
-from kmfc_spark.lake.source import quoted
-from kmfc_spark.snapshot import Column, Snapshot
-from kmfc_spark.stages.pack import PackedGraph
+from kmfc_spark.graph.pack import PackedGraph
+from kmfc_spark.input.snapshot import Column, Snapshot
+from kmfc_spark.input.source import quoted
+from kmfc_spark.storage.private import LatestRun
 
 MOST_RELEASES = 10
 MOST_TARGETS = 200_000

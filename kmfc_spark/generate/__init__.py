@@ -16,8 +16,8 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from kmfc_spark.errors import JobError
 from kmfc_spark.generate import churn
 from kmfc_spark.generate.model import Model, draw_edges, draw_people
-from kmfc_spark.lake import files
-from kmfc_spark.lake.release import read_table
+from kmfc_spark.storage import files
+from kmfc_spark.storage.release import read_table
 
 # The product of two positions must fit 64 bits.
 MOST_NODES = 3_000_000_000

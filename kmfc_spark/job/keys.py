@@ -7,8 +7,8 @@ from datetime import date, datetime
 from numbers import Real
 from typing import Any, get_args
 
-from kmfc_spark.names import suggestion
-from kmfc_spark.settings import MAX_K, Format, Kind
+from kmfc_spark.job.names import suggestion
+from kmfc_spark.job.settings import MAX_K, Format, Kind
 
 
 class Refusal(Exception):

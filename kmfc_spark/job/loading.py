@@ -11,9 +11,9 @@ from typing import Any
 from kmfc_spark.errors import JobError
 from kmfc_spark.job.conflicts import conflicts
 from kmfc_spark.job.keys import KEYS, TEXT_READERS, Refusal
-from kmfc_spark.lake.files import is_local, local_path
-from kmfc_spark.names import suggestion
-from kmfc_spark.settings import Edges, Job, Nodes, Output, Privacy, Search
+from kmfc_spark.job.names import suggestion
+from kmfc_spark.job.settings import Edges, Job, Nodes, Output, Privacy, Search
+from kmfc_spark.storage.files import is_local, local_path
 
 Location = str | os.PathLike[str]
 Sections = dict[str, dict[str, Any]]

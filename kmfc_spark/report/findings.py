@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from kmfc_spark.settings import LINK_LIMIT
+from kmfc_spark.job.settings import LINK_LIMIT
 
 Json = Mapping[str, Any]
 

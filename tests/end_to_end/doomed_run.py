@@ -10,9 +10,9 @@ import signal
 import sys
 import threading
 
-from kmfc_spark import cli
-from kmfc_spark.lake.files import HadoopFolder, LocalFolder
+from kmfc_spark.cli import main as cli
 from kmfc_spark.progress import Progress
+from kmfc_spark.storage.files import HadoopFolder, LocalFolder
 
 
 def die():

@@ -3,8 +3,8 @@
 import json
 import sys
 
-from kmfc_spark.lake import files
-from kmfc_spark.session import start_session
+from kmfc_spark.spark.session import start_session
+from kmfc_spark.storage import files
 
 
 def upload_input(spark, input_folder, key_folder):

@@ -7,8 +7,8 @@ from pathlib import Path
 import pyspark
 
 from kmfc_spark.errors import JobError
-from kmfc_spark.lake.reading import read_snapshot
-from kmfc_spark.session import start_session
+from kmfc_spark.input.reading import read_snapshot
+from kmfc_spark.spark.session import start_session
 from tests.reading import job_of, sorted_rows
 
 HERE = Path.cwd()

@@ -45,8 +45,8 @@ def test_a_wheel_makes_the_same_release(repository, undisturbed, arguments, tmp_
     package = install(next(tmp_path.glob("*.whl")), tmp_path / "environment")
     assert sources(package) == sources(ROOT / "kmfc_spark")
     # Compiling the kernels again would take longer than the rest of this test.
-    for compiled in ROOT.glob("kmfc_spark/kernels/__pycache__/*.nb[ic]"):
-        shutil.copy(compiled, package / "kernels/__pycache__")
+    for compiled in ROOT.glob("kmfc_spark/**/__pycache__/*.nb[ic]"):
+        shutil.copy(compiled, package / compiled.relative_to(ROOT / "kmfc_spark"))
     run([tmp_path / "environment/bin/kmfc", *arguments], cwd=tmp_path, PYTHONPATH="")
     assert release_contents(tmp_path / "release") == undisturbed.release
 

@@ -6,7 +6,7 @@ from kmfc_spark.evaluation import jar
 WITHOUT_THE_JAR = """
 from kmfc_spark import KmfcError
 from kmfc_spark.evaluation import jar
-from kmfc_spark.session import start_session
+from kmfc_spark.spark.session import start_session
 
 try:
     jar.require(start_session(master="local[1]"))

@@ -9,7 +9,7 @@ from tests.end_to_end.processes import ROOT, run
 # One process runs them all, which saves starting and warming a JVM for each. It needs evaluate's jar from its start.
 FOLLOWER = """
 import contextlib, os, shlex, sys
-from kmfc_spark.cli import main
+from kmfc_spark.cli.main import main
 from kmfc_spark.evaluation.jar import coordinate
 
 for line in sys.argv[1:]:

@@ -13,10 +13,10 @@ from pyspark.sql import functions as F
 
 import kmfc_spark
 from kmfc_spark import JobError, PromiseError
+from kmfc_spark import draft as drafting
+from kmfc_spark.cli.summary import of_run
 from kmfc_spark.job import load_job
-from kmfc_spark.lake.private import latest_run, series_runs
-from kmfc_spark.stages import draft as drafting
-from kmfc_spark.summary import of_run
+from kmfc_spark.storage.private import latest_run, series_runs
 from tests import tiny_graph
 from tests.tiny_graph import file_bytes, release_contents
 

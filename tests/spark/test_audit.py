@@ -14,12 +14,13 @@ import pyarrow.parquet as pq
 import pytest
 from pycanon import anonymity
 
-from kmfc_spark import audit, manifest
+from kmfc_spark import audit
 from kmfc_spark.audit import verifier
 from kmfc_spark.errors import JobError
-from kmfc_spark.manifest import Promise
-from kmfc_spark.settings import Edges, Job, Output, Privacy
-from kmfc_spark.snapshot import Column, Snapshot
+from kmfc_spark.input.snapshot import Column, Snapshot
+from kmfc_spark.job.settings import Edges, Job, Output, Privacy
+from kmfc_spark.release import manifest
+from kmfc_spark.release.manifest import Promise
 
 TOWNS = {"Ayr": ("Ayr", "north", "*"), "Oban": ("Oban", "north", "*"), "Bath": ("Bath", "south", "*")}
 BIG = 2**53

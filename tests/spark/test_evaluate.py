@@ -20,11 +20,11 @@ from kmfc_spark.evaluation import graph_frames, link_prediction, paths
 from kmfc_spark.evaluation.alignment import align
 from kmfc_spark.generate import generate, generate_next
 from kmfc_spark.generate.model import Model, draw_edges
+from kmfc_spark.graph import pack as packing
+from kmfc_spark.input.reading import read_snapshot
 from kmfc_spark.job import job_from_dict
-from kmfc_spark.lake.private import LatestRun
-from kmfc_spark.lake.reading import read_snapshot
-from kmfc_spark.lake.release import Release
-from kmfc_spark.stages import pack as packing
+from kmfc_spark.storage.private import LatestRun
+from kmfc_spark.storage.release import Release
 
 NODES, K = 90, 3
 PEOPLE = range(NODES)

@@ -5,10 +5,10 @@ from collections import Counter
 
 import pytest
 
-from kmfc_spark.commands import check, init
+from kmfc_spark.cli import check, init
 from kmfc_spark.errors import JobError, PromiseError
 from kmfc_spark.job import job_from_dict
-from kmfc_spark.settings import Privacy
+from kmfc_spark.job.settings import Privacy
 from tests.reading import contents, job_of, write
 
 PEOPLE = 200

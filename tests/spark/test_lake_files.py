@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from kmfc_spark.errors import KmfcError
-from kmfc_spark.lake import files, lock
-from kmfc_spark.lake.files import HadoopFolder
-from kmfc_spark.lake.release import copy_table, read_table, write_table
+from kmfc_spark.storage import files, lock
+from kmfc_spark.storage.files import HadoopFolder
+from kmfc_spark.storage.release import copy_table, read_table, write_table
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from kmfc_spark.errors import JobError
-from kmfc_spark.plain import plain_values
+from kmfc_spark.release.plain import plain_values
 
 COUNT = 3000
 ROLES = [

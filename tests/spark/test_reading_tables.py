@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from kmfc_spark.errors import JobError
-from kmfc_spark.lake.reading import read_snapshot
+from kmfc_spark.input.reading import read_snapshot
 from tests.reading import contents, job_of, sorted_rows, write
 
 

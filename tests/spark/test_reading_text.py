@@ -6,9 +6,9 @@ from datetime import date
 import pytest
 
 from kmfc_spark.errors import JobError
-from kmfc_spark.lake.reading import read_snapshot
-from kmfc_spark.settings import MAX_COLUMNS, MAX_FIELD_LENGTH
-from kmfc_spark.stages.pack import pack
+from kmfc_spark.graph.pack import pack
+from kmfc_spark.input.reading import read_snapshot
+from kmfc_spark.job.settings import MAX_COLUMNS, MAX_FIELD_LENGTH
 from tests.reading import contents, job_of, write
 
 

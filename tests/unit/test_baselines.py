@@ -9,7 +9,7 @@ from benchmarks.ablation import ablation_rows
 from benchmarks.degree_anonymity import best_runs, clustered, greedy_runs, largest, median, rounded_mean
 from benchmarks.mondrian import Dimension, Sensitive, mondrian, ncp
 from benchmarks.variants import degrees_of
-from kmfc_spark.settings import Privacy
+from kmfc_spark.job.settings import Privacy
 from tests.in_memory import make_case
 
 

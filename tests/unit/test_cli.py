@@ -30,7 +30,7 @@ def test_quick_answers_import_nothing_heavy(kmfc, arguments, status):
     done = kmfc(*arguments, python_options=["-X", "importtime"])
     assert done.returncode == status
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "kmfc_spark.cli" in imported
+    assert "kmfc_spark.cli.main" in imported
     assert not imported & {"pyspark", "numba", "numpy", "pandas", "pyarrow"}
 
 

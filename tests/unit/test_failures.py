@@ -1,4 +1,4 @@
-from kmfc_spark.failures import explain
+from kmfc_spark.spark.failures import explain
 
 
 def test_an_unknown_error_is_named_and_not_quoted():

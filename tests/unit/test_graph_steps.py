@@ -10,15 +10,15 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from kmfc_spark.kernels.degree_runs import optimal_degree_labels
-from kmfc_spark.kernels.triangles import Seating, close_triangles
-from kmfc_spark.settings import Search
-from kmfc_spark.stages import pack
-from kmfc_spark.stages.communities import find_communities
-from kmfc_spark.stages.degrees import Rewiring, regroup
-from kmfc_spark.stages.resample import resample
-from kmfc_spark.stages.seating import Layout
-from kmfc_spark.stages.secret import Secret
+from kmfc_spark.clustering.degree_runs import optimal_degree_labels
+from kmfc_spark.degrees.rounds import Rewiring, regroup
+from kmfc_spark.degrees.seating import Layout
+from kmfc_spark.drawing.resample import resample
+from kmfc_spark.drawing.triangles import Seating, close_triangles
+from kmfc_spark.graph import pack
+from kmfc_spark.graph.communities import find_communities
+from kmfc_spark.job.settings import Search
+from kmfc_spark.secret import Secret
 from tests.brute_force import check_promise, clusters_of, degrees_of
 from tests.in_memory import make_case, pack_case, release
 

@@ -4,9 +4,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from kmfc_spark.kernels import diversity
-from kmfc_spark.kernels.grey_wolf import Pack, protect
-from kmfc_spark.settings import Privacy
+from kmfc_spark.clustering.wolves.grey_wolf import Pack, protect
+from kmfc_spark.job.settings import Privacy
+from kmfc_spark.rules import diversity
 from tests import brute_force
 
 

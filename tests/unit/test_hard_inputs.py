@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import spearmanr
 
 from kmfc_spark.errors import PromiseError
-from kmfc_spark.settings import Search
+from kmfc_spark.job.settings import Search
 from tests.brute_force import check_promise, clusters_of, degrees_of, link_shares
 from tests.in_memory import make_case, release
 

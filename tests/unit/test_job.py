@@ -9,7 +9,7 @@ import pytest
 from kmfc_spark.errors import JobError
 from kmfc_spark.job import job_from_dict, load_job
 from kmfc_spark.job.keys import KEYS
-from kmfc_spark.settings import MAX_COLUMNS, MAX_K, Edges, Job, Nodes, Output, Privacy, Search
+from kmfc_spark.job.settings import MAX_COLUMNS, MAX_K, Edges, Job, Nodes, Output, Privacy, Search
 
 JOB = """\
 [nodes]

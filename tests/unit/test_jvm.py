@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from kmfc_spark import jvm
+from kmfc_spark.spark import jvm
 
 
 @pytest.fixture

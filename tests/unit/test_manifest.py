@@ -3,7 +3,7 @@ import json
 import pytest
 
 from kmfc_spark.errors import JobError
-from kmfc_spark.manifest import Promise, Role
+from kmfc_spark.release.manifest import Promise, Role
 
 PROMISE = Promise(
     quasi_identifiers=(Role("age", "numeric"), Role("zip", "categorical", hierarchy=True)),

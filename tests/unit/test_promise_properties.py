@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from kmfc_spark.clustering import plan
 from kmfc_spark.errors import PromiseError
-from kmfc_spark.settings import Search
-from kmfc_spark.stages import pack, plan
+from kmfc_spark.graph import pack
+from kmfc_spark.job.settings import Search
 from tests.brute_force import check_promise, is_diverse
 from tests.in_memory import make_case, release
 

@@ -10,12 +10,12 @@ import stat
 import pytest
 
 from kmfc_spark.errors import JobError, KmfcError
-from kmfc_spark.lake import files
-from kmfc_spark.lake.files import LocalFolder
-from kmfc_spark.lake.lock import locked
-from kmfc_spark.lake.private import open_private
-from kmfc_spark.lake.publishing import reserve
-from kmfc_spark.lake.spill import spill_folder
+from kmfc_spark.storage import files
+from kmfc_spark.storage.files import LocalFolder
+from kmfc_spark.storage.lock import locked
+from kmfc_spark.storage.private import open_private
+from kmfc_spark.storage.publishing import reserve
+from kmfc_spark.storage.spill import spill_folder
 
 
 def folder(path):

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pytest
 
 from kmfc_spark.errors import JobError, PromiseError
-from kmfc_spark.kernels import ledger
-from kmfc_spark.kernels.diversity import make_rules
-from kmfc_spark.kernels.newcomers import clusterable, match_nearest
-from kmfc_spark.settings import Search
-from kmfc_spark.stages import pack
+from kmfc_spark.graph import pack
+from kmfc_spark.job.settings import Search
+from kmfc_spark.rules.diversity import make_rules
+from kmfc_spark.series import ledger
+from kmfc_spark.series.matching import clusterable, match_nearest
 from tests.brute_force import degrees_of, distance, is_diverse, link_shares
 from tests.in_memory import make_case, release
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kmfc_spark.arguments import build_parser
+from kmfc_spark.cli.arguments import build_parser
 from kmfc_spark.errors import JobError
 from kmfc_spark.job import load_job
 from tests import tiny_graph

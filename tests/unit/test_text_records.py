@@ -7,14 +7,14 @@ import random
 import pytest
 
 from kmfc_spark.errors import JobError
-from kmfc_spark.lake.forms import Form
-from kmfc_spark.lake.hierarchies import parse_hierarchy
-from kmfc_spark.lake.text import records
-from kmfc_spark.lake.text.conditions import condition_for
-from kmfc_spark.lake.text.layout import Layout, csv_layout, edge_list_layout
-from kmfc_spark.lake.text.records import Recipe, decode_lines, read_records
-from kmfc_spark.names import matching
-from kmfc_spark.settings import Table
+from kmfc_spark.input.forms import Form
+from kmfc_spark.input.hierarchies import parse_hierarchy
+from kmfc_spark.input.text import records
+from kmfc_spark.input.text.conditions import condition_for
+from kmfc_spark.input.text.layout import Layout, csv_layout, edge_list_layout
+from kmfc_spark.input.text.records import Recipe, decode_lines, read_records
+from kmfc_spark.job.names import matching
+from kmfc_spark.job.settings import Table
 
 
 def read(content, wanted=None, encoding=None, piece=7):

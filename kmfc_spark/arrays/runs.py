@@ -1,0 +1,44 @@
+"""Arrays that are laid out in runs, one run a label."""
+
+import numpy as np
+
+from kmfc_spark.arrays.compiled import Array, kernel
+
+
+def offsets_of(sizes: Array) -> Array:
+    """Where each of several runs starts, and where the last one ends."""
+    return np.concatenate(([0], np.cumsum(sizes, dtype=np.int64)))
+
+
+@kernel
+def order_by_label(labels: Array, label_count: int) -> tuple[Array, Array]:
+    """A stable counting sort: the order, and the offsets of each label's run in it."""
+    offsets = np.zeros(label_count + 1, np.int64)
+    for label in labels:
+        offsets[label + 1] += 1
+    for label in range(label_count):
+        offsets[label + 1] += offsets[label]
+    cursor = offsets.copy()
+    order = np.empty(len(labels), np.int32)
+    for position in range(len(labels)):
+        order[cursor[labels[position]]] = position
+        cursor[labels[position]] += 1
+    return order, offsets
+
+
+def runs_by_label(labels: Array, label_count: int) -> list[Array]:
+    """The positions that hold each label."""
+    order, offsets = order_by_label(labels.astype(np.int32, copy=False), label_count)
+    return np.split(order, offsets[1:-1])
+
+
+def renumber(labels: Array) -> Array:
+    """The same grouping with labels 0, 1, 2, ... in the order of the old ones."""
+    return (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]
+
+
+def run_starts(ordered: Array) -> Array:
+    """Where a sorted array's value changes, its first position included."""
+    changes = np.ones(len(ordered), bool)
+    changes[1:] = ordered[1:] != ordered[:-1]
+    return np.flatnonzero(changes)

@@ -1,0 +1,1 @@
+"""The `kmfc` command: arguments, messages and summaries."""

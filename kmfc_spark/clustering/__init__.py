@@ -1,0 +1,1 @@
+"""Puts people into clusters: FCM, the k-member revision, annealing and the wolves."""

@@ -1,0 +1,1 @@
+"""Simulated annealing of one block's clusters."""

@@ -1,0 +1,1 @@
+"""What each listed column holds, and what may be published of it."""

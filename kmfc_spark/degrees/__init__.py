@@ -1,0 +1,1 @@
+"""Gives every node exactly its cluster's degree."""

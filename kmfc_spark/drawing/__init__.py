@@ -1,0 +1,1 @@
+"""Synthetic values, edges and weights, from the facts alone."""

@@ -1,0 +1,1 @@
+"""The papers' edits of real edges."""

@@ -1,0 +1,39 @@
+"""`kmfc evaluate`: measures the latest trial or release against its input."""
+
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from kmfc_spark import report
+from kmfc_spark.errors import JobError
+from kmfc_spark.evaluation import jar
+from kmfc_spark.evaluation.measures import measure
+from kmfc_spark.graph.pack import pack
+from kmfc_spark.input.reading import read_snapshot
+from kmfc_spark.job.settings import Job
+from kmfc_spark.secret import Secret
+from kmfc_spark.storage import files
+from kmfc_spark.storage.private import METRICS, REPORT, open_private, series_runs
+
+
+def run(
+    spark: SparkSession, job: Job, nodes: DataFrame | None = None, edges: DataFrame | None = None
+) -> dict[str, Any]:
+    """Write metrics.json and report.html to the private folder, and return the metrics."""
+    # The lock keeps a newer run from finishing meanwhile, and then getting this one's report.
+    with open_private(files.folder(spark, job.output.private)) as private:
+        runs = series_runs(spark, job)
+        record = runs[-1].record
+        if job.edges is not None:
+            jar.require(spark)
+        with read_snapshot(spark, job, nodes, edges) as snapshot, pack(snapshot, job) as graph:
+            if Secret(private.key(), job, graph.fingerprint, record["previous"]).run_id != record["run_id"]:
+                raise JobError(
+                    f"The latest run in {private.folder} had another input, other settings or another key. "
+                    "Give evaluate the job, the --set values and the version of the input that anonymize had."
+                )
+            metrics = measure(graph, snapshot, runs, job)
+        private.confirm_lock()
+        private.folder.write_json(METRICS, metrics)
+        private.folder.write(REPORT, report.render(record, metrics).encode())
+    return metrics

@@ -1,0 +1,1 @@
+"""The input as shards, and its communities and groups."""

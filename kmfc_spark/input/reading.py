@@ -1,0 +1,189 @@
+"""Reads a job's tables into a Snapshot, or says all that is wrong with them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from kmfc_spark.errors import JobError
+from kmfc_spark.input.cells import typed
+from kmfc_spark.input.columns import edge_columns, header_names, node_columns, unlisted
+from kmfc_spark.input.hierarchies import Hierarchy, check_coverage, read_hierarchy
+from kmfc_spark.input.opening import explained, open_source
+from kmfc_spark.input.snapshot import Column, Snapshot
+from kmfc_spark.input.source import Source
+from kmfc_spark.input.survey import Finding, Typed, Wanted, cached, fields_of, read_typed, whereabouts
+from kmfc_spark.job.names import some
+from kmfc_spark.job.settings import Job
+
+
+@dataclass(frozen=True)
+class _Input:
+    source: Source
+    wanted: Sequence[Wanted]
+
+    def ids(self, count: int, *, located: bool, filtered: bool) -> DataFrame:
+        """The leading id columns, read again from the source."""
+        wanted = self.wanted[:count]
+        rows = self.source.rows([column.pick for column in wanted], located=located, filtered=filtered)
+        fields = fields_of(self.source, wanted)
+        selected = [f"{typed(field, ())} as {column.alias}" for field, column in zip(fields, wanted, strict=True)]
+        return rows.selectExpr(*selected, *["file", "line"] * located)
+
+
+class _Problems(list[str]):
+    """Lets one table's problems wait for the other's."""
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except JobError as error:
+            self.append(str(error))
+
+
+@contextmanager
+def read_snapshot(
+    spark: SparkSession, job: Job, nodes: DataFrame | None = None, edges: DataFrame | None = None
+) -> Iterator[Snapshot]:
+    """DataFrames replace the job's paths. The snapshot is valid until the context ends, which frees its cache."""
+    for section, frame, table in (("nodes", nodes, job.nodes), ("edges", edges, job.edges)):
+        if frame is not None and table is None:
+            raise JobError(f"A DataFrame of {section} was passed, but the job has no [{section}] to name its columns.")
+    with ExitStack() as cleanup:
+        yield _read(spark, job, nodes, edges, cleanup)
+
+
+def _read(
+    spark: SparkSession, job: Job, node_frame: DataFrame | None, edge_frame: DataFrame | None, cleanup: ExitStack
+) -> Snapshot:
+    problems = _Problems()
+    node_input = edge_input = nodes = edges = None
+    hierarchies: dict[str, Hierarchy] = {}
+    # Both tables are opened before either is read, so that their versions are of one moment.
+    if job.nodes:
+        with problems.noted():
+            source = open_source(spark, job.nodes, header_names(job.nodes), node_frame)
+            node_input = _Input(source, node_columns(source, job.nodes, job))
+    if job.edges:
+        with problems.noted():
+            source = open_source(spark, job.edges, header_names(job.edges), edge_frame)
+            edge_input = _Input(source, edge_columns(source, job.edges))
+    hierarchy_files = job.nodes.hierarchies if job.nodes else {}
+    for name, path in hierarchy_files.items():
+        with problems.noted():
+            hierarchies[name] = read_hierarchy(spark, path)
+
+    counts: dict[str, int] = {}
+    quasi_identifiers, sensitive = (_columns(node_input, prefix, hierarchies) for prefix in "qs")
+    if node_input:
+        with problems.noted(), explained(node_input.source.label):
+            rows = read_typed(node_input.source, node_input.wanted, cleanup)
+            with problems.noted():
+                check_coverage(rows.frame, quasi_identifiers, hierarchy_files)
+            nodes = _one_row_each(rows, node_input, cleanup)
+            counts |= {"merged_node_rows": rows.rows - nodes.rows, "nan_as_missing": rows.nan_cells}
+    if edge_input:
+        with problems.noted(), explained(edge_input.source.label):
+            edges = read_typed(edge_input.source, edge_input.wanted, cleanup)
+    if problems:
+        raise JobError("\n".join(problems))
+
+    left_out = None
+    if nodes is None:
+        assert edges is not None
+        ends = cached(_ends(edges.frame).distinct(), cleanup)
+        nodes = Typed(ends, ends.count(), False, 0)
+    elif edges and node_input and node_input.source.table.where:
+        with explained(node_input.source.label):
+            left_out = _left_out(node_input, nodes.frame, edges.frame, cleanup)
+        kept = edges if left_out is None else _without(edges, left_out, cleanup)
+        counts["edges_outside_where"], edges = edges.rows - kept.rows, kept
+    if not nodes.rows:
+        empty = node_input or edge_input
+        assert empty is not None
+        raise JobError(f"{empty.source.label} has no rows{' that `where` keeps' * bool(empty.source.table.where)}.")
+
+    inputs = [table for table in (node_input, edge_input) if table]
+    return Snapshot(
+        nodes=nodes.frame,
+        node_count=nodes.rows,
+        quasi_identifiers=quasi_identifiers,
+        sensitive=sensitive,
+        edges=edges.frame if edges else None,
+        edge_rows=edges.rows if edges else 0,
+        locate_dangling=partial(_locate_dangling, edge_input, nodes.frame, left_out),
+        dropped_columns=tuple(name for table in inputs for name in unlisted(table.source, table.wanted)),
+        counts={name: count for name, count in counts.items() if count},
+    )
+
+
+def _columns(nodes: _Input | None, prefix: str, hierarchies: dict[str, Hierarchy]) -> tuple[Column, ...]:
+    return tuple(
+        Column(column.name, column.role, hierarchies.get(column.name))  # type: ignore[arg-type]
+        for column in (nodes.wanted[1:] if nodes else ())
+        if column.alias.startswith(prefix)
+    )
+
+
+def _one_row_each(rows: Typed, nodes: _Input, cleanup: ExitStack) -> Typed:
+    if not rows.has_repeats:
+        return rows
+    merged = cached(rows.frame.distinct(), cleanup)
+    count, ids = merged.selectExpr("count(*)", "count(distinct source_id)").collect()[0]
+    if count == ids:
+        return rows._replace(frame=merged, rows=count)
+    repeated = merged.groupBy("source_id").count().where("count > 1").select("source_id")
+    hashes = ", ".join(f"xxhash64({column.alias}, {column.alias} is null)" for column in nodes.wanted[1:])
+    cells = merged.join(repeated, "source_id", "left_semi").selectExpr("source_id", f"posexplode(array({hashes}))")
+    differing = cells.groupBy("source_id", "pos").agg(F.countDistinct("col").alias("values")).where("values > 1")
+    names = [nodes.wanted[position + 1].name for (position,) in sorted(differing.select("pos").distinct().collect())]
+    raise JobError(
+        f"{nodes.source.label}, column `{nodes.wanted[0].name}`: {repeated.count():,} of the ids have rows that "
+        f"disagree in {some(names)}. Keep one row for each, or pick one with `where`."
+    )
+
+
+def _ends(edges: DataFrame) -> DataFrame:
+    return edges.selectExpr("explode(array(src, dst)) as source_id")
+
+
+def _left_out(nodes: _Input, kept: DataFrame, edges: DataFrame, cleanup: ExitStack) -> DataFrame | None:
+    """The edges' ends that are in the nodes table, but only in rows that `where` leaves out."""
+    unknown = cached(_ends(edges).join(kept, "source_id", "left_anti").distinct(), cleanup)
+    if not unknown.count():
+        # So the table's other partitions, which may hold years of snapshots, are never read.
+        return None
+    # Only a located read of a text file is sure to be whole without a survey.
+    every_id = nodes.ids(1, located=nodes.source.is_text, filtered=False)
+    return cached(unknown.join(every_id, "source_id", "left_semi"), cleanup)
+
+
+def _without(edges: Typed, left_out: DataFrame, cleanup: ExitStack) -> Typed:
+    kept = cached(_edges_without(edges.frame, left_out), cleanup)
+    return edges._replace(frame=kept, rows=kept.count())
+
+
+def _edges_without(edges: DataFrame, left_out: DataFrame) -> DataFrame:
+    by_source = edges.join(left_out.toDF("src"), "src", "left_anti")
+    return by_source.join(left_out.toDF("dst"), "dst", "left_anti").select(*edges.columns)
+
+
+def _locate_dangling(edges: _Input | None, nodes: DataFrame, left_out: DataFrame | None) -> str:
+    if edges is None:
+        return ""
+    rows = edges.ids(2, located=True, filtered=True)
+    ends = (rows if left_out is None else _edges_without(rows, left_out)).selectExpr(
+        "posexplode(array(src, dst)) as (side, source_id)", "file", "line"
+    )
+    measures = map(F.expr, ("count(*)", "min(struct(file, line))", "size(collect_set(file))"))
+    sides = ends.join(nodes, "source_id", "left_anti").groupBy("side").agg(*measures).collect()
+    places = [
+        f"{count:,} in column `{edges.wanted[side].name}`"
+        + whereabouts(Finding(count, first.file, first.line, file_count), edges.source)
+        for side, count, first, file_count in sorted(sides)
+    ]
+    return f"{edges.source.label} has {' and '.join(places)}"

@@ -1,0 +1,67 @@
+"""How the names in a job find a table's columns, and what those columns are called in a release."""
+
+import difflib
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from kmfc_spark.job.settings import Kind
+
+
+def fold(name: str) -> str:
+    """What `First Name `, `first_name` and `firstName` have in common."""
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s_\ufeff-]+", "", plain) or plain.strip()
+
+
+def matching(names: Iterable[str], columns: Iterable[str]) -> list[list[int]]:
+    """For each name, the positions of the columns that it means: those spelt the same, or else nearly so."""
+    exact, folded = defaultdict(list), defaultdict(list)
+    for position, column in enumerate(columns):
+        exact[column].append(position)
+        folded[fold(column)].append(position)
+    return [exact.get(name) or folded.get(fold(name), []) for name in names]
+
+
+def is_glob(name: str) -> bool:
+    return any(mark in name for mark in "*?[")
+
+
+def glob_matches(glob: str, name: str) -> bool:
+    return fnmatchcase(name.strip().casefold(), glob.casefold())
+
+
+def natural_order(name: str) -> list[str]:
+    """A sort key that puts f2 before f10."""
+    return [part.zfill(30) if part.isdigit() else part for part in re.split(r"(\d+)", name.casefold())]
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error, if `name` looks like a misspelling."""
+    spellings = {fold(option): option for option in known}
+    closest = difflib.get_close_matches(fold(name), spellings, n=1)
+    return f" Did you mean `{spellings[closest[0]]}`?" if closest else ""
+
+
+def some(names: Iterable[str], shown: int = 8) -> str:
+    """The first few names, quoted, and how many more there are."""
+    quoted = [f"`{name}`" for name in names]
+    return ", ".join(quoted[:shown]) + (f" and {len(quoted) - shown:,} more" if len(quoted) > shown else "")
+
+
+def release_clashes(quasi_identifiers: Mapping[str, Kind], sensitive: Mapping[str, Kind]) -> list[str]:
+    """A problem for each column name that the release would hold twice. Spark ignores letter case."""
+    owners = defaultdict(list, {own: [f"its own `{own}`"] for own in ("id", "cluster")})
+    for name, kind in quasi_identifiers.items():
+        for suffix in ("",) if kind == "categorical" else ("_min", "_max"):
+            owners[(name + suffix).lower()].append(f"the quasi-identifier `{name}`")
+    for name in sensitive:
+        owners[name.lower()].append(f"the sensitive column `{name}`")
+    return [
+        f"The release would have two columns named `{name}`, from {' and '.join(sources)}: "
+        "rename one in the input, or leave it out."
+        for name, sources in owners.items()
+        if len(sources) > 1
+    ]

@@ -1,1 +1,0 @@
-"""The mathematics: arrays in and out, no Spark and no I/O."""

@@ -1,0 +1,1 @@
+"""The published format: its manifest, its tables, and plain values from them."""

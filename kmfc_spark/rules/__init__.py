@@ -1,0 +1,1 @@
+"""L, T and gain: what a cluster's sensitive values must meet."""

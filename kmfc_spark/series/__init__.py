@@ -1,0 +1,1 @@
+"""What one release owes to the last."""

@@ -1,1 +1,0 @@
-"""The distributed steps, one file each."""

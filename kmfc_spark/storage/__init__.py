@@ -1,0 +1,1 @@
+"""Folders, locks, the private folder and publishing."""

@@ -1,0 +1,34 @@
+"""A place for Spark's own shuffle and cache files, which hold personal data too."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from kmfc_spark.errors import KmfcError
+from kmfc_spark.storage.files import Folder
+from kmfc_spark.storage.lock import LOCK
+
+
+@contextmanager
+def spill_folder(parent: Folder) -> Iterator[str]:
+    """A new folder under a local one, removed on exit. Those of dead processes are removed first."""
+    if os.path.islink(parent.path) or (os.path.exists(parent.path) and os.stat(parent.path).st_uid != os.getuid()):
+        raise KmfcError(f"{parent} is a link or another user's, so it cannot hold this run's scratch files. Remove it.")
+    parent.create(owner_only=True)
+    remove_abandoned(parent)
+    with open(Path(parent.path, LOCK), "a+b") as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        with tempfile.TemporaryDirectory(dir=parent.path, ignore_cleanup_errors=True) as path:
+            yield path
+
+
+def remove_abandoned(parent: Folder) -> None:
+    # Every live process shares the lock, so if it can be had alone, all that is here is from dead ones.
+    with suppress(BlockingIOError, FileNotFoundError), open(Path(parent.path, LOCK), "r+b") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        for name in parent.entries().keys() - {LOCK}:
+            shutil.rmtree(Path(parent.path, name), ignore_errors=True)
