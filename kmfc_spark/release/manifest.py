@@ -1,24 +1,38 @@
-"""What a release promises, and the manifest that says so. It holds no path, key or seed."""
+"""What a release promises, and the manifest that says so, in formats 1 and 2. It holds no path, key or seed."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, get_args
+from datetime import date
+from typing import Annotated, Literal, NotRequired, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, Strict, ValidationError, model_validator
+from typing_extensions import TypedDict
 
 from kmfc_spark.errors import JobError
-from kmfc_spark.job.settings import Job, Kind
+from kmfc_spark.job.settings import Kind
 
-if TYPE_CHECKING:
-    from kmfc_spark.audit.verdict import Verdict
-    from kmfc_spark.input.snapshot import Snapshot
+FORMAT_VERSION = 2
+# Stands for the values that a set or a sensitive column does not name.
+POOLED = "*"
+# The most values that a set names.
+LARGEST_SET = 64
 
-FORMAT_VERSION = 1
-_ASKED = ("k", "l", "diversity", "c", "t", "structure", "weight_l", "max_edited")
+Count = Annotated[int, Strict(), Field(ge=0)]
+Positive = Annotated[int, Strict(), Field(ge=1)]
+Share = Annotated[float, Strict(), Field(ge=0, le=1)]
+# A category, a number, or a date as YYYY-MM-DD.
+Value = str | int | float
+# A band's min and max. None is an open end.
+Band = tuple[Value | None, Value | None]
 
 
-@dataclass(frozen=True)
-class Role:
+class _Part(BaseModel):
+    # A misspelt word or a NaN would switch a check off, and an unknown key could hold anything.
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Role(_Part):
     """A listed column."""
 
     name: str
@@ -30,124 +44,193 @@ class Role:
         return self.kind != "categorical" and not self.hierarchy
 
     @property
-    def published_names(self) -> tuple[str, ...]:
-        """The columns that stand for it in a release, as a quasi-identifier."""
+    def row_names(self) -> tuple[str, ...]:
+        """The columns of its range, band, set, label or category."""
         return (f"{self.name}_min", f"{self.name}_max") if self.is_range else (self.name,)
 
+    @property
+    def synthetic_name(self) -> str:
+        return f"{self.name}_synthetic"
 
-@dataclass(frozen=True, kw_only=True)
-class Promise:
-    """The column roles of a release, and what was asked of it."""
 
+class Columns(_Part):
     quasi_identifiers: tuple[Role, ...]
     sensitive: tuple[Role, ...]
+    synthetic: tuple[Role, ...] = ()
     edges: bool
     weights: bool
-    k: int
-    l: int
-    diversity: str
-    c: float
-    t: Mapping[str, float]
-    structure: str
-    weight_l: int
-    max_edited: float
-    # What a manifest says of its tables. A release that is not yet published has said nothing.
-    stated_counts: Mapping[str, int] | None = None
-    stated_reached: Mapping[str, Any] | None = None
-    stated_series: Mapping[str, Any] | None = None
 
-    @classmethod
-    def of(cls, job: Job, snapshot: Snapshot) -> Promise:
-        privacy = job.privacy
-        return cls(
-            quasi_identifiers=tuple(Role(c.name, c.kind, c.hierarchy is not None) for c in snapshot.quasi_identifiers),
-            sensitive=tuple(Role(column.name, column.kind) for column in snapshot.sensitive),
-            edges=snapshot.edges is not None,
-            weights=snapshot.edges is not None and job.edges is not None and job.edges.weight is not None,
-            k=privacy.k,
-            l=privacy.l,
-            diversity=privacy.diversity,
-            c=privacy.c,
-            t={column.name: privacy.t_for(column.name, column.kind) for column in snapshot.sensitive},
-            structure=privacy.structure,
-            weight_l=privacy.weight_group_size,
-            max_edited=privacy.max_edited,
-        )
 
-    @classmethod
-    def from_manifest(cls, manifest: Mapping[str, Any]) -> Promise:
-        """Read a manifest, or what `to_json` gave."""
-        try:
-            if manifest["format_version"] != FORMAT_VERSION:
-                raise JobError(
-                    f"manifest.json has format version {manifest['format_version']!r}, "
-                    f"and this version of kmfc-spark reads {FORMAT_VERSION}"
-                )
-            columns = manifest["columns"]
-            published = "run_id" in manifest
-            promise = cls(
-                quasi_identifiers=tuple(Role(**role) for role in columns["quasi_identifiers"]),
-                sensitive=tuple(Role(**role) for role in columns["sensitive"]),
-                edges=columns["edges"],
-                weights=columns["weights"],
-                stated_counts=dict(manifest["counts"]) if published else None,
-                stated_reached=dict(manifest["reached"]) if published else None,
-                stated_series=manifest.get("series"),
-                **{key: manifest["asked"][key] for key in _ASKED},
-            )
-            return promise._checked("manifest.json")
-        except KeyError as error:
-            raise JobError(f"manifest.json lacks the key {error}") from error
-        except (TypeError, ValueError, AttributeError) as error:
-            raise JobError(f"manifest.json is malformed: {error}") from error
+class Asked(_Part):
+    k: Positive
+    # The least of `l_by_column`, which format 1 lacks.
+    l: Positive
+    l_by_column: Mapping[str, Positive] = {}
+    diversity: Literal["distinct", "entropy", "recursive"]
+    c: Annotated[float, Field(gt=0)]
+    t: Mapping[str, Share]
+    # Format 1 has no limit.
+    max_gain: Share = 1.0
+    structure: Literal["resample", "edit"]
+    weight_l: Positive
+    max_edited: Share
 
-    def asking(self, k: int | None = None, l: int | None = None, t: float | None = None) -> Promise:
-        """The same promise with another k, l or t, to see whether a release keeps that one."""
-        return replace(
-            self,
-            k=self.k if k is None else k,
-            l=self.l if l is None else l,
-            t=self.t if t is None else dict.fromkeys(self.t, t),
-        )._checked("the promise to verify")
+    def l_of(self, column: str) -> int:
+        return max(self.l, self.l_by_column.get(column, 1))
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "format_version": FORMAT_VERSION,
-            "directed": False,
-            "columns": {
-                "quasi_identifiers": [asdict(role) for role in self.quasi_identifiers],
-                "sensitive": [{"name": role.name, "kind": role.kind} for role in self.sensitive],
-                "edges": self.edges,
-                "weights": self.weights,
-            },
-            "asked": {key: getattr(self, key) for key in _ASKED} | {"t": dict(self.t)},
-        }
 
-    def _checked(self, where: str) -> Promise:
-        # A misspelt word or a NaN would switch a check off, so neither gets as far as the verifier.
-        roles = self.quasi_identifiers + self.sensitive
-        rules = {
-            "k, l and weight_l must be whole numbers of at least 1": all(
-                isinstance(number, int) and number >= 1 for number in (self.k, self.l, self.weight_l)
-            ),
-            "t must be between 0 and 1 for each sensitive column": all(
-                0 <= self.t.get(role.name, -1) <= 1 for role in self.sensitive
-            ),
-            "series must have counts and a max_stale of at least 0": self.stated_series is None
-            or all(self.stated_series[key] >= 0 for key in ("stand_ins", "stale", "held_back", "max_stale")),
-            "c must be positive": self.c > 0,
-            "diversity must be distinct, entropy or recursive": self.diversity in ("distinct", "entropy", "recursive"),
-            "structure must be resample or edit": self.structure in ("resample", "edit"),
-            "a column must have a name, and be numeric, date or categorical": all(
-                isinstance(role.name, str) and role.kind in get_args(Kind) for role in roles
-            ),
-        }
-        if broken := [rule for rule, kept in rules.items() if not kept]:
-            raise JobError(f"In {where}, " + "; ".join(broken))
+class Shares(_Part):
+    """A sensitive column's noisy distribution in the snapshot. `missing` is a share too."""
+
+    values: tuple[str | Band, ...]
+    shares: tuple[Share, ...]
+    missing: Share
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if not len(set(self.values)) == len(self.values) == len(self.shares):
+            raise ValueError("it needs distinct values, and one share for each")
         return self
 
 
-def build(promise: Promise, verdict: Verdict, run_id: str) -> dict[str, Any]:
-    """The manifest. The verdict's `loss` describes the input, and stays private."""
-    found = {"run_id": run_id, "reached": dict(verdict.reached), "counts": dict(verdict.counts)}
-    return promise.to_json() | found | ({"series": dict(verdict.series)} if verdict.series else {})
+class Reference(_Part):
+    """A sensitive column's published distribution in the first release of a series. Format 2 counts bands."""
+
+    values: tuple[Value | Band, ...]
+    counts: tuple[Positive, ...]
+    missing: Count
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if not len(set(self.values)) == len(self.values) == len(self.counts) or not (self.counts or self.missing):
+            raise ValueError("it needs distinct values, and one count for each")
+        return self
+
+
+class Series(_Part):
+    """A first release has `id` and `number` alone. Format 2 rounds the counts down to multiples of `count_step`."""
+
+    id: str | None = None
+    number: Positive
+    max_stale: Annotated[float, Field(ge=0)] | None = None
+    stand_ins: Count | None = None
+    stale: Count | None = None
+    held_back: Count | None = None
+    unlisted: Count | None = None
+    # Format 1 only.
+    fewest_real_members: Count | None = None
+    reference: Mapping[str, Reference] | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.number > 1 and None in (self.max_stale, self.stand_ins, self.stale, self.held_back, self.reference):
+            raise ValueError("a later release states max_stale, stand_ins, stale, held_back and reference")
+        return self
+
+
+def count_step(k: int) -> int:
+    """Exact counts would show one person's leaving or change. Ten keeps them readable where k is smaller."""
+    return max(10, k)
+
+
+class Counts(TypedDict):
+    nodes: int
+    edges: int
+    clusters: int
+
+
+class Reached(TypedDict):
+    """What the tables show. The mappings are by sensitive column."""
+
+    k: int
+    largest_cluster: int
+    l: dict[str, int]
+    t: dict[str, float]
+    gain: NotRequired[dict[str, float]]
+    entropy_l: NotRequired[dict[str, float]]
+    c: NotRequired[dict[str, float]]
+    density: NotRequired[float]
+    # Format 1 only.
+    link_density: NotRequired[float]
+    link_limit: NotRequired[Literal["applies", "waived", "not promised"]]
+
+
+class Promise(_Part):
+    """All that a release says of itself before its tables are measured."""
+
+    format_version: Literal[1, 2]
+    directed: Literal[False] = False
+    columns: Columns
+    asked: Asked
+    shares: Mapping[str, Shares] = {}
+    series: Series | None = None
+
+    @property
+    def is_later(self) -> bool:
+        return self.series is not None and self.series.number > 1
+
+    @property
+    def reference(self) -> Mapping[str, Reference]:
+        """Empty in a first release, where T and gain refer to the release itself."""
+        return (self.series.reference or {}) if self.series and self.is_later else {}
+
+    def asking(self, k: int | None = None, l: int | None = None, t: float | None = None) -> Self:
+        """The same promise with another k, l or t, to see whether a release keeps that one."""
+        asked = self.asked.model_dump()
+        asked |= {} if k is None else {"k": k}
+        asked |= {} if l is None else {"l": l, "l_by_column": {}}
+        asked |= {} if t is None else {"t": dict.fromkeys(self.asked.t, t)}
+        return self.model_copy(update={"asked": _validated(Asked, asked, "The promise to verify")})
+
+    def published(self, run_id: str, reached: Reached, counts: Counts) -> Manifest:
+        return Manifest(**dict(self) | {"run_id": run_id, "reached": reached, "counts": counts})
+
+    def to_json(self) -> dict[str, JsonValue]:
+        unused = {"columns": {"sensitive": {"__all__": {"hierarchy"}}, "synthetic": {"__all__": {"hierarchy"}}}}
+        return self.model_dump(mode="json", exclude_none=True, exclude=unused)
+
+    @model_validator(mode="after")
+    def _covers_each_sensitive_column(self) -> Self:
+        for role in self.columns.sensitive:
+            if role.hierarchy or role.name not in self.asked.t or (self.is_later and role.name not in self.reference):
+                raise ValueError(f"{role.name!r} needs a t, no hierarchy and, in a later release, a reference")
+            for stated in (self.shares.get(role.name), self.reference.get(role.name)):
+                banded = role.is_range and self.format_version > 1
+                if stated and not all(_fits(value, role.kind, banded) for value in stated.values):
+                    raise ValueError(f"the shares or the reference of {role.name!r} are not of its kind")
+        if not {*self.shares, *self.reference} <= {role.name for role in self.columns.sensitive}:
+            raise ValueError("shares and reference are for sensitive columns only")
+        return self
+
+
+class Manifest(Promise):
+    run_id: str
+    reached: Reached
+    counts: Counts
+
+    @classmethod
+    def parse(cls, written: object) -> Manifest:
+        """From the content of manifest.json. Raises JobError if that is malformed."""
+        version = written.get("format_version", 1) if isinstance(written, Mapping) else 1
+        if version not in (1, FORMAT_VERSION):
+            raise JobError(f"manifest.json has format version {version!r}; this kmfc-spark reads 1 and 2.")
+        return _validated(cls, written, "manifest.json")
+
+
+def _fits(value: Value | Band, kind: Kind, banded: bool) -> bool:
+    if banded:
+        return isinstance(value, tuple) and all(end is None or _fits(end, kind, False) for end in value)
+    if kind == "date" and isinstance(value, str):
+        return value == date.fromisoformat(value).isoformat()
+    return isinstance(value, int | float if kind == "numeric" else str)
+
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def _validated(model: type[_Model], written: object, what: str) -> _Model:
+    try:
+        return model.model_validate(written)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, fault['loc']))} {fault['msg']}".strip() for fault in error.errors())
+        raise JobError(f"{what} is malformed: {'; '.join(faults)}") from None
