@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 from benchmarks.cases import load_case
+from benchmarks.in_memory import Case, Released, release
 from benchmarks.variants import edge_changes, print_table, swap, without_annealing
 from kmfc_spark.clustering.annealing.anneal import Start
 from kmfc_spark.clustering.cluster_block import NEARBY_CLUSTERS, BlockNodes
 from kmfc_spark.clustering.plan import Plan
 from kmfc_spark.errors import PromiseError
-from tests.in_memory import Case, Released, release
 
 Started = tuple[Start, list[float]]
 _FORMATS = (".0%", ".4f", ".1f", ".1%", ".4f", ".4f", ".3f")

@@ -1,4 +1,4 @@
-"""Loads a job's clean files for the stages to run in this process (tests/in_memory.py), with no JVM."""
+"""Loads a job's clean files for the stages to run in this process (benchmarks/in_memory.py), with no JVM."""
 
 import fnmatch
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from benchmarks.in_memory import Case
 from kmfc_spark.job import load_job
 from kmfc_spark.job.settings import Table
-from tests.in_memory import Case
 
 
 def _read(table: Table) -> pd.DataFrame:
@@ -22,6 +22,12 @@ def _read(table: Table) -> pd.DataFrame:
     return pd.read_csv(path, sep=table.separator or ",", dtype=str, keep_default_na=False, na_values=[""])
 
 
+def _typed(cells: pd.Series, kind: str) -> pa.Array:
+    if kind == "numeric":
+        return pa.array(pd.to_numeric(cells).convert_dtypes(), from_pandas=True)
+    return pa.array(cells, from_pandas=True).cast(pa.date32() if kind == "date" else pa.string())
+
+
 def load_case(job_path: str | Path, overrides: Sequence[str] = ()) -> Case:
     job = load_job(job_path, output="/unused/release", private="/unused/private", overrides=overrides)
     columns, edges, weights = {}, None, None
@@ -29,12 +35,11 @@ def load_case(job_path: str | Path, overrides: Sequence[str] = ()) -> Case:
     if job.nodes:
         people = _read(job.nodes)
         ids = pd.Index(people[job.nodes.id])
-        for role in (job.nodes.quasi_identifiers, job.nodes.sensitive):
+        for role in (job.nodes.quasi_identifiers, job.nodes.sensitive, job.nodes.synthetic):
             for pattern, kind in list(role.items()):
                 del role[pattern]
                 for name in fnmatch.filter(people.columns, pattern):
-                    cells = pd.to_numeric(people[name]) if kind == "numeric" else people[name]
-                    columns[name], role[name] = pa.array(cells, from_pandas=True), kind
+                    columns[name], role[name] = _typed(people[name], kind), kind
     else:
         ids = pd.Index(np.unique(links[[job.edges.source, job.edges.target]]))
     if job.edges:

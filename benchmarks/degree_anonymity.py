@@ -14,11 +14,11 @@ import igraph
 import numpy as np
 
 from benchmarks.cases import load_case
+from benchmarks.in_memory import Case, Released, release
 from benchmarks.variants import degrees_of, edge_changes, print_table, swap, without_annealing
 from kmfc_spark.clustering import cluster_block
 from kmfc_spark.clustering.annealing.anneal import Start, slot_count
 from kmfc_spark.clustering.annealing.moves import Limits
-from tests.in_memory import Case, Released, release
 
 KS = (5, 10, 20, 50, 100)
 WEIGHT_LS = (2, 3, 5, 7)

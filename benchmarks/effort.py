@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.cases import load_case
+from benchmarks.in_memory import Case, release
 from kmfc_spark.clustering import cluster
 from kmfc_spark.clustering.cluster_block import BlockNodes, ClusteredBlock, cluster_block
 from kmfc_spark.clustering.plan import Plan
-from tests.in_memory import Case, release
 
 
 def sampled_blocks(case: Case, count: int) -> tuple[list[BlockNodes], Plan]:

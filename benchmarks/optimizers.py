@@ -17,11 +17,11 @@ import pandas as pd
 
 from benchmarks import swarms
 from benchmarks.cases import load_case
+from benchmarks.in_memory import Case, release
 from benchmarks.variants import degrees_of, print_table, without_annealing
 from kmfc_spark.arrays.chance import random_state
 from kmfc_spark.clustering.wolves.grey_wolf import Pack, protect
 from kmfc_spark.rules.diversity import make_rules, make_scratch
-from tests.in_memory import Case, release
 
 
 class Protection:

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from benchmarks import igraph_measures
 from benchmarks.cases import load_case
+from benchmarks.in_memory import Case, Released, release
 from benchmarks.mondrian import mondrian_ncp
 from kmfc_spark.arrays.adjacency import undirected_keys
-from tests.in_memory import Case, Released, release
 
 LOUVAIN_RUNS, PATH_SOURCES = 3, 200
 

@@ -6,9 +6,9 @@ from unittest import mock
 
 import numpy as np
 
+from benchmarks.in_memory import Case, Released
 from kmfc_spark.clustering import cluster_block
 from kmfc_spark.clustering.annealing.anneal import Annealed
-from tests.in_memory import Case, Released
 
 
 def swap(step: str, replacement: object) -> AbstractContextManager[object]:

@@ -1,14 +1,14 @@
 """Every random choice of a run, derived from the private key."""
 
-import hashlib
 import hmac
 import json
 from dataclasses import asdict, fields
 
 import numpy as np
 
-from kmfc_spark.arrays.chance import random_state
 from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.keyed import Chance
+from kmfc_spark.facts.noise import Noise, mixed
 from kmfc_spark.job.settings import Job, Table
 
 
@@ -22,42 +22,21 @@ def _settings_text(job: Job) -> str:
     return json.dumps([tables, asdict(job.privacy), asdict(job.search)], sort_keys=True)
 
 
-class Secret:
-    """A keyed hash of the settings and the input. The key itself never reaches an executor."""
+class Secret(Chance):
+    """Chance that follows from the key and the settings. The key itself never reaches an executor.
+
+    It does not depend on the input, so that two inputs with the same facts give the same release.
+    """
 
     def __init__(self, key: bytes, job: Job, fingerprint: str, previous: str | None = None) -> None:
         """`previous` is the run id of the series' latest release."""
+        super().__init__(hmac.digest(key, json.dumps([_settings_text(job), previous]).encode(), "sha256"))
         self._token_keys = np.frombuffer(hmac.digest(key, b"tokens", "sha256"), "<u8")
-        self._root = hmac.digest(key, json.dumps([_settings_text(job), fingerprint, previous]).encode(), "sha256")
-
-    def _derive(self, *purpose: object) -> bytes:
-        return hmac.digest(self._root, json.dumps(purpose).encode(), "sha256")
-
-    @property
-    def run_id(self) -> str:
-        return self._derive("run id")[:16].hex()
+        self.lasting_noise = Noise(Chance(hmac.digest(key, b"noise", "sha256")))
+        # For matching people to nodes, which must have nothing to do with what is drawn.
+        self.matching = self.given("input", fingerprint)
+        self.run_id = self.digest("run id", fingerprint)[:16].hex()
 
     def tokens(self, id_hashes: Array) -> Array:
         """What a series remembers of each xxhash64(source_id). It depends on the key alone, and never changes."""
-        bits = id_hashes.astype(np.uint64)
-        for key in self._token_keys:
-            bits = (bits ^ key) * np.uint64(0x9E3779B97F4A7C15)
-            bits ^= bits >> np.uint64(32)
-        return bits.view(np.int64)
-
-    def generator(self, step: str, *shard: int) -> np.random.Generator:
-        """Randomness for a search."""
-        return np.random.default_rng(int.from_bytes(self._derive(step, *shard)))
-
-    def state(self, step: str, *shard: int) -> Array:
-        """Randomness for a compiled search."""
-        return random_state(self.generator(step, *shard))
-
-    def noise(self, count: int, step: str, *shard: int) -> Array:
-        """Non-negative longs for ids and shuffles: knowing some tells nothing about the others."""
-        stream = hashlib.shake_256(self._derive(step, *shard)).digest(8 * count)
-        return np.frombuffer(stream, "<i8") & np.iinfo(np.int64).max
-
-    def shuffled_within(self, labels: Array, step: str, *shard: int) -> Array:
-        """The positions in order of their labels, and in secret order within each label."""
-        return np.lexsort((self.noise(len(labels), step, *shard), labels))
+        return mixed(id_hashes, self._token_keys)

@@ -7,15 +7,16 @@ import numpy as np
 from kmfc_spark.arrays.chance import below
 from kmfc_spark.arrays.compiled import Array, hot, kernel
 from kmfc_spark.arrays.runs import offsets_of
+from kmfc_spark.arrays.typed import Float64s, Int32s, Int64s
 
 
 class Rows(NamedTuple):
     """The sorted neighbours of the nodes from `first` on. `weights` is empty in an unweighted graph."""
 
     first: int
-    offsets: Array
-    neighbours: Array
-    weights: Array
+    offsets: Int64s
+    neighbours: Int32s
+    weights: Float64s
 
 
 def pair_keys(left: Array, right: Array) -> Array:

@@ -20,7 +20,7 @@ class Tree(NamedTuple):
 
 def build_tree(column: Column, values: Values) -> Tree:
     assert column.hierarchy is not None
-    paths = [column.hierarchy[value] for value in values.known.to_pylist()]
+    paths = [column.hierarchy[value] for value in values.texts.to_pylist()]
     order = sorted(range(len(paths)), key=lambda code: paths[code][::-1])
     some_path = next(iter(column.hierarchy.values()))
     labels = np.array([*(paths[code] for code in order), [None] * (len(some_path) - 1) + [some_path[-1]]], object)
@@ -32,5 +32,5 @@ def build_tree(column: Column, values: Values) -> Tree:
         lasts = np.flatnonzero(ends[:, level])
         widths = np.diff(lasts, prepend=-1)
         last_leaves[:, level] = np.repeat(lasts, widths)
-        losses[:, level] = np.minimum(np.repeat(widths - 1, widths) / max(values.distinct - 1, 1), 1)
+        losses[:, level] = np.minimum(np.repeat(widths - 1, widths) / max(np.count_nonzero(values.counts) - 1, 1), 1)
     return Tree(np.append(np.argsort(order), len(order)).astype(np.int32), labels, last_leaves, losses)

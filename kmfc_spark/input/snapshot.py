@@ -38,6 +38,7 @@ class Snapshot:
     node_count: int
     quasi_identifiers: tuple[Column, ...]
     sensitive: tuple[Column, ...]
+    synthetic: tuple[Column, ...] = ()
     edges: DataFrame | None
     edge_rows: int
     # Says in which files and columns the edges to unknown nodes are. It reads the input again.

@@ -40,6 +40,7 @@ class Nodes(Table):
     id: str = "id"
     quasi_identifiers: Mapping[str, Kind] = field(default_factory=dict)
     sensitive: Mapping[str, Kind] = field(default_factory=dict)
+    synthetic: Mapping[str, Kind] = field(default_factory=dict)
     hierarchies: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -56,19 +57,24 @@ class Edges(Table):
 @dataclass(frozen=True, kw_only=True)
 class Privacy:
     k: int = 6
-    l: int = 4
+    l: int | None = None
     diversity: Literal["distinct", "entropy", "recursive"] = "distinct"
     c: float = 3.0
     t: float | Mapping[str, float] | None = None
     weight_l: int | None = None
     structure: Literal["resample", "edit"] = "resample"
     max_edited: float = 0.02
-    max_stale: float = 0.05
+    max_gain: float | None = None
+    max_stale: float = 1.0
     max_churn: float = 0.25
 
     def t_for(self, column: str, kind: Kind) -> float:
         asked = self.t.get(column) if isinstance(self.t, Mapping) else self.t
         return DEFAULT_T[kind] if asked is None else asked
+
+    @property
+    def gain_limit(self) -> float:
+        return max(0.25, 1 / self.k) if self.max_gain is None else self.max_gain
 
     @property
     def weight_group_size(self) -> int:
@@ -79,8 +85,9 @@ class Privacy:
 class Search:
     graph_weight: float = 1.0
     attribute_weight: float = 1.0
-    wolves: int = 50
-    iterations: int = 200
+    column_weights: Mapping[str, float] = field(default_factory=dict)
+    wolves: int | None = None
+    iterations: int | None = None
     fuzziness: float = 1.05
     effort: float = 1.0
 

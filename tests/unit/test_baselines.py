@@ -10,7 +10,7 @@ from benchmarks.degree_anonymity import best_runs, clustered, greedy_runs, large
 from benchmarks.mondrian import Dimension, Sensitive, mondrian, ncp
 from benchmarks.variants import degrees_of
 from kmfc_spark.job.settings import Privacy
-from tests.in_memory import make_case
+from benchmarks.in_memory import make_case
 
 
 def l1(degrees, labels, rule):

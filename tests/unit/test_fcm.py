@@ -9,7 +9,7 @@ from kmfc_spark.clustering.fcm import fuzzy_c_means, nearest_centres, spread_cen
 from kmfc_spark.clustering.partition import iterate
 from kmfc_spark.clustering.plan import make_plan
 from kmfc_spark.graph import pack
-from tests.in_memory import make_case, pack_case
+from benchmarks.in_memory import make_case, pack_case
 
 
 @pytest.mark.parametrize("fuzziness", [1.2, 2.0])

@@ -20,7 +20,7 @@ from kmfc_spark.graph.communities import find_communities
 from kmfc_spark.job.settings import Search
 from kmfc_spark.secret import Secret
 from tests.brute_force import check_promise, clusters_of, degrees_of
-from tests.in_memory import make_case, pack_case, release
+from benchmarks.in_memory import make_case, pack_case, release
 
 QUICK = Search(effort=0.2)
 

@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 from kmfc_spark.errors import PromiseError
 from kmfc_spark.job.settings import Search
 from tests.brute_force import check_promise, clusters_of, degrees_of, link_shares
-from tests.in_memory import make_case, release
+from benchmarks.in_memory import make_case, release
 
 MODES = pytest.mark.parametrize("structure", ["resample", "edit"])
 QUICK = Search(effort=0.1)

@@ -11,7 +11,7 @@ from kmfc_spark.errors import PromiseError
 from kmfc_spark.graph import pack
 from kmfc_spark.job.settings import Search
 from tests.brute_force import check_promise, is_diverse
-from tests.in_memory import make_case, release
+from benchmarks.in_memory import make_case, release
 
 HIERARCHY = {f"z{n}": (f"z{n}", f"town {n // 2}", f"land {n // 6}", "*") for n in range(12)}
 

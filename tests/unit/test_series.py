@@ -13,7 +13,7 @@ from kmfc_spark.rules.diversity import make_rules
 from kmfc_spark.series import ledger
 from kmfc_spark.series.matching import clusterable, match_nearest
 from tests.brute_force import degrees_of, distance, is_diverse, link_shares
-from tests.in_memory import make_case, release
+from benchmarks.in_memory import make_case, release
 
 EVERYONE = 3000
 

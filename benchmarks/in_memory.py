@@ -1,62 +1,17 @@
-"""Runs the real stages in this process, with lists in place of Spark, so that hundreds of cases need no JVM."""
+"""Runs the real steps on the in-memory engine, for benchmarks and for tests of hundreds of cases."""
 
 import contextlib
 import hashlib
-import pickle
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from kmfc_spark.draft import draft_release
 from kmfc_spark.graph.pack import pack_hashed
 from kmfc_spark.input.snapshot import Column, Snapshot
 from kmfc_spark.job.settings import Edges, Job, Nodes, Output, Privacy, Search
 from kmfc_spark.secret import Secret
-
-
-def _copy(value):
-    return pickle.loads(pickle.dumps(value, protocol=5))
-
-
-class ListEngine:
-    def scatter(self, table, count, route):
-        values = [[] for _ in range(count)]
-        for shard, payload in route(table) if len(table) else []:
-            values[shard].append(payload)
-        return ListShards(self, values)
-
-    def meet(self, count, *routes):
-        values = [[[] for _ in routes] for _ in range(count)]
-        for source, (shards, route) in enumerate(routes):
-            for sender, value in enumerate(shards.values):
-                for shard, payload in route(sender, _copy(value)):
-                    values[shard][source].append(payload)
-        return ListShards(self, values)
-
-
-class ListShards:
-    def __init__(self, engine, values):
-        self.engine, self.values, self.count = engine, values, len(values)
-
-    def collect(self, function):
-        return [function(shard, _copy(value)) for shard, value in enumerate(self.values)]
-
-    def map(self, function):
-        return ListShards(self.engine, self.collect(function))
-
-    def exchange(self, count, route):
-        return self.engine.meet(count, (self, route)).map(lambda _, inbox: inbox[0])
-
-    def keep(self, function):
-        values, summaries = zip(*self.collect(function), strict=True)
-        return ListShards(self.engine, values), list(summaries)
-
-    def free(self):
-        pass
-
-    def rows(self, function, schema):
-        return pa.concat_tables(pa.Table.from_arrays(columns, schema=schema) for columns in self.collect(function))
+from kmfc_spark.spark.in_memory import MemoryEngine
 
 
 class Case(NamedTuple):
@@ -81,10 +36,20 @@ class Released(NamedTuple):
 
 
 def make_case(
-    node_count, edges=None, quasi=None, sensitive=None, weights=None, hierarchies=None, search=None, **privacy
+    node_count,
+    edges=None,
+    quasi=None,
+    sensitive=None,
+    weights=None,
+    hierarchies=None,
+    search=None,
+    synthetic=None,
+    **privacy,
 ):
     """Columns are lists or arrays; their types give their kinds."""
-    columns = {name: pa.array(cells) for name, cells in {**(quasi or {}), **(sensitive or {})}.items()}
+    columns = {
+        name: pa.array(cells) for name, cells in {**(quasi or {}), **(sensitive or {}), **(synthetic or {})}.items()
+    }
 
     def kinds(names):
         types = {name: columns[name].type for name in names or {}}
@@ -94,7 +59,7 @@ def make_case(
         }
 
     job = Job(
-        nodes=Nodes(quasi_identifiers=kinds(quasi), sensitive=kinds(sensitive)),
+        nodes=Nodes(quasi_identifiers=kinds(quasi), sensitive=kinds(sensitive), synthetic=kinds(synthetic)),
         edges=None if edges is None else Edges(weight=None if weights is None else "weight"),
         privacy=Privacy(**privacy),
         search=search or Search(),
@@ -110,15 +75,16 @@ def _hashes(texts):
 
 def pack_case(case):
     roles = case.job.nodes or Nodes()
-    quasi, sensitive = (
+    quasi, sensitive, synthetic = (
         tuple(Column(name, kind, (case.hierarchies or {}).get(name)) for name, kind in role.items())
-        for role in (roles.quasi_identifiers, roles.sensitive)
+        for role in (roles.quasi_identifiers, roles.sensitive, roles.synthetic)
     )
     ids, listed = (
         _hashes(range(case.node_count) if case.ids is None else case.ids),
-        [case.columns[column.name] for column in quasi + sensitive],
+        [case.columns[column.name] for column in quasi + sensitive + synthetic],
     )
-    content = _hashes(zip(ids, *(cells.to_pylist() for cells in listed), strict=True))
+    in_rows = [case.columns[column.name].to_pylist() for column in quasi + sensitive]
+    content = _hashes(zip([0] * case.node_count, *in_rows, strict=True))
     arrays = [ids, content, pa.array(np.arange(case.node_count)).cast(pa.string()), *listed]
     nodes, edges = pa.table(arrays, [f"c{position}" for position in range(len(arrays))]), None
     if case.edges is not None:
@@ -129,16 +95,19 @@ def pack_case(case):
         node_count=case.node_count,
         quasi_identifiers=quasi,
         sensitive=sensitive,
+        synthetic=synthetic,
         edges=None,
         edge_rows=0 if edges is None else len(edges),
         locate_dangling=str,
         dropped_columns=(),
         counts={},
     )
-    return pack_hashed(ListEngine(), nodes, edges, nodes.slice(0, 0), snapshot, case.job)
+    return pack_hashed(MemoryEngine(), nodes, nodes.schema, edges, snapshot, case.job)
 
 
 def release(case, key=b"key", step=lambda _: contextlib.nullcontext(), earlier=None):
+    from kmfc_spark.draft import draft_release
+
     graph = pack_case(case)
     secret = Secret(key, case.job, graph.fingerprint, earlier and earlier.run_id)
     draft = draft_release(graph, case.job, secret, step, earlier and earlier.draft.state)
