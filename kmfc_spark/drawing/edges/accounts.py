@@ -1,0 +1,84 @@
+"""What a region's graph lacks, and the prices that follow from it.
+
+A price rises with the lack until it reaches a ceiling, so that a goal which cannot be met does not crowd out the
+others. The unit is about the worth of an ordinary edge.
+"""
+
+from typing import NamedTuple
+
+from kmfc_spark.arrays.compiled import Array, fused
+
+# Columns of a table of accounts. The price is CEILING * (LACK * URGENCY, cut to [-1, 1]).
+LACK, URGENCY, CEILING, PRICE = range(4)
+
+
+class TriangleAccounts(NamedTuple):
+    """An account of triangles for each degree band, and one of clustering coefficients for each community."""
+
+    table: Array
+    bands: Array  # by node: its band's account
+    communities: Array  # by node: its community's account
+    shares: Array  # by node: what a triangle adds to its coefficient
+
+
+class MixingAccounts(NamedTuple):
+    """An account of edges for each pair of cells of a column, and one for all its edges between equal cells."""
+
+    table: Array  # the first rows are by column, for equal cells
+    cells: Array  # (nodes, columns)
+    firsts: Array  # by column: the account of its cells 0 and 0
+    widths: Array
+
+
+@fused
+def _reprice(table: Array, account: int) -> None:
+    table[account, PRICE] = table[account, CEILING] * min(max(table[account, LACK] * table[account, URGENCY], -1), 1)
+
+
+@fused
+def triangle_price(accounts: TriangleAccounts, node: int) -> float:
+    table = accounts.table
+    return table[accounts.bands[node], PRICE] + table[accounts.communities[node], PRICE] * accounts.shares[node]
+
+
+@fused
+def book_triangles(accounts: TriangleAccounts, node: int, count: int) -> None:
+    accounts.table[accounts.bands[node], LACK] -= count
+    accounts.table[accounts.communities[node], LACK] -= count * accounts.shares[node]
+
+
+@fused
+def reprice_triangles(accounts: TriangleAccounts, node: int) -> None:
+    _reprice(accounts.table, accounts.bands[node])
+    _reprice(accounts.table, accounts.communities[node])
+
+
+@fused
+def _pair_account(accounts: MixingAccounts, column: int, one: int, other: int) -> int:
+    return accounts.firsts[column] + min(one, other) * accounts.widths[column] + max(one, other)
+
+
+@fused
+def _agree(accounts: MixingAccounts, column: int, one: int, other: int) -> bool:
+    return (one == other) & (one != accounts.widths[column] - 1)
+
+
+@fused
+def link_price(accounts: MixingAccounts, node: int, neighbour: int) -> float:
+    price = 0.0
+    for column in range(len(accounts.widths)):
+        one, other = accounts.cells[node, column], accounts.cells[neighbour, column]
+        price += accounts.table[_pair_account(accounts, column, one, other), PRICE]
+        price += accounts.table[column, PRICE] * _agree(accounts, column, one, other)
+    return price
+
+
+@fused
+def book_link(accounts: MixingAccounts, node: int, neighbour: int, count: int) -> None:
+    for column in range(len(accounts.widths)):
+        one, other = accounts.cells[node, column], accounts.cells[neighbour, column]
+        pair = _pair_account(accounts, column, one, other)
+        accounts.table[pair, LACK] -= count
+        accounts.table[column, LACK] -= count * _agree(accounts, column, one, other)
+        _reprice(accounts.table, pair)
+        _reprice(accounts.table, column)
