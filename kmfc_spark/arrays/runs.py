@@ -4,6 +4,9 @@ import numpy as np
 
 from kmfc_spark.arrays.compiled import Array, kernel
 
+# The share of a run by which a cut may move: tasks then differ by a factor of three at worst.
+_UNEVEN_RUNS = 0.25
+
 
 def offsets_of(sizes: Array) -> Array:
     """Where each of several runs starts, and where the last one ends."""
@@ -42,3 +45,14 @@ def run_starts(ordered: Array) -> Array:
     changes = np.ones(len(ordered), bool)
     changes[1:] = ordered[1:] != ordered[:-1]
     return np.flatnonzero(changes)
+
+
+def even_cuts(volumes: Array, labels: Array, count: int) -> Array:
+    """Offsets of at most `count` runs of about equal volume, each cut moved to a change of label if one is near."""
+    filled, borders = offsets_of(volumes), np.append(run_starts(labels), len(volumes))
+    at_borders, cuts = filled[borders], [0, len(volumes)]
+    for ideal in np.arange(1, count) * filled[-1] / count:
+        border = borders[np.argmin(np.abs(at_borders - ideal))]
+        near = abs(filled[border] - ideal) <= _UNEVEN_RUNS * filled[-1] / count
+        cuts.append(border if near else int(np.searchsorted(filled, ideal)))
+    return np.unique(cuts)

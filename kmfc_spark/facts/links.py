@@ -47,6 +47,7 @@ class WeightFacts(NamedTuple):
     lows: Array  # by band; NaN is an open end
     highs: Array
     means: Array
+    whole: bool
     column: int  # the one whose cells tell most about a weight, or -1
     shares: Array  # (levels, 2, bands): of the edges whose ends differ in that column, and of those that agree
 

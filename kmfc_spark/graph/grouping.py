@@ -4,38 +4,67 @@ import numpy as np
 
 from kmfc_spark.arrays.adjacency import Rows
 from kmfc_spark.arrays.chance import permutation
-from kmfc_spark.arrays.compiled import Array, hot, kernel
+from kmfc_spark.arrays.compiled import Array, fused, hot, kernel
 
 
 @kernel
-def gather(rows: Rows, movable: Array, labels: Array, weights: Array, sizes: Array, full: int, state: Array) -> int:
-    """One sweep: each movable row joins the label with the most links, discounted by how full that is.
+def select_rows(rows: Rows, selected: Array, labels: Array) -> tuple[Array, Array]:
+    """The lengths and entries of the selected rows, less the neighbours whose label differs from the row's."""
+    room = 0
+    for row in selected:
+        room += rows.offsets[row + 1] - rows.offsets[row]
+    lengths, neighbours, count = np.empty(len(selected), np.int32), np.empty(room + 1, np.int32), 0
+    for position, row in enumerate(selected):
+        start, label = count, labels[rows.first + row]
+        for other in rows.neighbours[rows.offsets[row] : rows.offsets[row + 1]]:
+            neighbours[count] = other
+            count += labels[other] == label
+        lengths[position] = count - start
+    return lengths, neighbours[:count]
 
-    That is Stanton and Kliot's linear greedy rule, which needs no resolution. A full label still takes those who have
-    no other. `weights` is the people in each row, `sizes` in each label; both `labels` and `sizes` change.
-    Returns how many rows moved.
+
+@fused
+def _count_labels(rows: Rows, row: int, labels: Array, links: Array, nearby: Array) -> int:
+    """Add the row's links to each label to `links`, list those labels in `nearby`, and return their number."""
+    count = 0
+    for entry in range(rows.offsets[row], rows.offsets[row + 1]):
+        label = labels[rows.neighbours[entry]]
+        nearby[count] = label
+        count += links[label] == 0
+        links[label] += 1
+    return count
+
+
+@kernel
+def gather(rows: Rows, labels: Array, sizes: Array, full: int, state: Array) -> None:
+    """One sweep of a whole graph: each person joins the label with the most links, discounted by how full that is.
+
+    That is the linear greedy rule of streaming partitioners, which needs no resolution. Changes `labels` and `sizes`.
     """
-    links, nearby, moved = np.zeros(len(sizes), np.float32), np.empty(len(sizes) + 1, np.int32), 0
-    for position in permutation(state, len(movable)):
-        row = movable[position]
-        node, count = rows.first + row, 0
-        for entry in range(rows.offsets[row], rows.offsets[row + 1]):
-            label = labels[rows.neighbours[entry]]
-            nearby[count] = label
-            count += links[label] == 0
-            links[label] += rows.weights[entry] if len(rows.weights) else 1.0
-        best = labels[node]
-        sizes[best] -= weights[row]
-        best_score = links[best] * max(full - sizes[best] - weights[row], 0.5)
+    links, nearby = np.zeros(len(sizes), np.int32), np.empty(len(sizes) + 1, np.int32)
+    for person in permutation(state, len(labels)):
+        count, best = _count_labels(rows, person, labels, links, nearby), labels[person]
+        sizes[best] -= 1
+        best_score = links[best] * (full - sizes[best])
         for label in nearby[:count]:
-            score = links[label] * (full - sizes[label] - weights[row])
+            score = links[label] * (full - sizes[label])
             links[label] = 0
             if score > best_score:
                 best, best_score = label, score
-        sizes[best] += weights[row]
-        moved += best != labels[node]
-        labels[node] = best
-    return moved
+        sizes[best] += 1
+        labels[person] = best
+
+
+@kernel
+def join_earlier(rows: Rows, newcomers: Array, labels: Array, earlier: int, state: Array) -> None:
+    """Each of these rows takes the label below `earlier` to which it has most links, if there is one."""
+    links, nearby = np.zeros(labels.max() + 1, np.int32), np.empty(labels.max() + 2, np.int32)
+    for position in permutation(state, len(newcomers)):
+        row, most = newcomers[position], 0
+        for label in nearby[: _count_labels(rows, row, labels, links, nearby)]:
+            if label < earlier and links[label] > most:
+                labels[rows.first + row], most = label, links[label]
+            links[label] = 0
 
 
 @hot

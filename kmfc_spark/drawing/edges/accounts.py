@@ -6,7 +6,7 @@ others. The unit is about the worth of an ordinary edge.
 
 from typing import NamedTuple
 
-from kmfc_spark.arrays.compiled import Array, fused
+from kmfc_spark.arrays.compiled import Array, fused, hot, kernel
 
 # Columns of a table of accounts. The price is CEILING * (LACK * URGENCY, cut to [-1, 1]).
 LACK, URGENCY, CEILING, PRICE = range(4)
@@ -82,3 +82,19 @@ def book_link(accounts: MixingAccounts, node: int, neighbour: int, count: int) -
         accounts.table[column, LACK] -= count * _agree(accounts, column, one, other)
         _reprice(accounts.table, pair)
         _reprice(accounts.table, column)
+
+
+@kernel
+def book_edges(accounts: MixingAccounts, edges: Array) -> None:
+    """Take these edges off the lacks, and leave the prices as they are."""
+    for edge in range(len(edges)):
+        for column in range(len(accounts.widths)):
+            one, other = accounts.cells[edges[edge, 0], column], accounts.cells[edges[edge, 1], column]
+            accounts.table[_pair_account(accounts, column, one, other), LACK] -= 1
+            accounts.table[column, LACK] -= _agree(accounts, column, one, other)
+
+
+@hot
+def reprice_all(table: Array) -> None:
+    for account in range(len(table)):
+        _reprice(table, account)
