@@ -48,9 +48,7 @@ def least_group_size(k: int) -> int:
     return max(40, 5 * k)
 
 
-def _send_members(
-    places: Shared, pieces: Shared, bounds: Array, _: int, rows: Rows
-) -> Iterator[tuple[int, _Members]]:
+def _send_members(places: Shared, pieces: Shared, bounds: Array, _: int, rows: Rows) -> Iterator[tuple[int, _Members]]:
     own = places.value[rows.first : rows.first + len(rows.offsets) - 1]
     regions = np.searchsorted(bounds, own, side="right") - 1
     for region, run in enumerate(runs_by_label(regions, len(bounds) - 1)):

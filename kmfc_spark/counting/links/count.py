@@ -123,7 +123,11 @@ def count_links(
         groups=group_links(groups, pairs, [shard.leftovers for shard in shards], k, noise),
         degree_bands=degree_bands,
         levels=_levels(counted.levels, degree_bands, k, noise),
-        mixing=tuple(_mixing(part, keys[at], k, noise, f"mixing {at}", scale) for at, part in enumerate(counted.mixing)),
-        triangles=wedges.triangle_facts(closed / rates[bands], graph.degrees, bands, degree_bands, communities, k, noise),
+        mixing=tuple(
+            _mixing(part, keys[at], k, noise, f"mixing {at}", scale) for at, part in enumerate(counted.mixing)
+        ),
+        triangles=wedges.triangle_facts(
+            closed / rates[bands], graph.degrees, bands, degree_bands, communities, k, noise
+        ),
         weights=known.scale and weight_facts(known.scale, [shard.weights[0] for shard in shards], k, noise),
     )

@@ -10,7 +10,9 @@ def noisy(counts: Array, noise: Noise, table: str, *keys: Array, scale: float = 
     return np.maximum(counts + scale * SPREAD * noise.normal(table, *keys), 0)
 
 
-def pooled(counts: Array, people: Array, weights: Array, levels: list[Array], k: int, noise: Noise, table: str) -> Array:
+def pooled(
+    counts: Array, people: Array, weights: Array, levels: list[Array], k: int, noise: Noise, table: str
+) -> Array:
     """Noisy counts, of which each that rests on under k people is a share of a pool, by `weights`.
 
     `levels` gives each count's lasting key: its own, and then its pool's at each coarser level. What is still too

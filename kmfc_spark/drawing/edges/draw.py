@@ -123,7 +123,9 @@ def draw_edges(
         plan = _Plan(share(nodes), share(degrees), share(by_place), widths, list(map(share, layout)), luck)
         quotas = set_quotas(between, layout, luck)
         shared = list(map(share, (*quotas.between_groups, *quotas.between_districts, quotas.far_ends)))
-        dealt = engine.spread(layout.region_count).exchange(layout.region_count, partial(_deal, plan, shared, links.levels))
+        dealt = engine.spread(layout.region_count).exchange(
+            layout.region_count, partial(_deal, plan, shared, links.levels)
+        )
         wired, reports = dealt.keep(partial(_match, plan))
         unmet = nodes[join([report.unmet for report in reports])]
         if K("V", 0):

@@ -85,7 +85,10 @@ def _move_to_own_camp(groups: Array, cells: Array, mixing: Mixing, chance: Chanc
     clear, group_camps = members >= _CLEAR_MAJORITY * np.bincount(groups[nodes])[owners], np.full(groups.max() + 1, -1)
     group_camps[owners[clear]] = their_camps[clear]
     at_home = group_camps[groups[nodes]] == camps
-    hosts, homes = nodes[at_home][np.argsort(camps[at_home], kind="stable")], np.bincount(camps[at_home], minlength=count)
+    hosts, homes = (
+        nodes[at_home][np.argsort(camps[at_home], kind="stable")],
+        np.bincount(camps[at_home], minlength=count),
+    )
     strays = ~at_home & (group_camps[groups[nodes]] >= 0) & (homes[camps] > 0)
     picks = offsets_of(homes)[camps[strays]] + chance.generator("camps").integers(homes[camps[strays]])
     groups[nodes[strays]] = groups[hosts[picks]]

@@ -93,7 +93,9 @@ def _matched_in_pools(links: GroupLinks, far: Array, generator: np.random.Genera
     left = np.maximum(far - _ends(*links.between_communities, len(far)), _TRACE) * (far > 0)
     members = np.flatnonzero((links.pools >= 0) & (left > 0))
     pools = links.pools[members]
-    counts = _rounded(2 * links.pool_counts[pools] * left[members] / np.bincount(pools, left[members])[pools], generator)
+    counts = _rounded(
+        2 * links.pool_counts[pools] * left[members] / np.bincount(pools, left[members])[pools], generator
+    )
     ends = generator.permutation(np.repeat(members, counts))
     ends = ends[np.argsort(links.pools[ends], kind="stable")]
     pairs = ends[: len(ends) // 2 * 2].reshape(-1, 2)
@@ -112,7 +114,10 @@ def _between_districts(
 
     last = _matched_in_pools(links, np.bincount(layout.communities, links.ends[:, FAR], count), generator)
     pairs = np.concatenate((links.between_communities.pairs, last))
-    counts, totals = np.append(links.between_communities.counts, np.ones(len(last))), np.bincount(communities, far, count)
+    counts, totals = (
+        np.append(links.between_communities.counts, np.ones(len(last))),
+        np.bincount(communities, far, count),
+    )
     for _ in range(_FITTING_ROUNDS):
         scales = np.sqrt(totals / np.maximum(_ends(pairs, counts, count), _TRACE))
         counts = counts * scales[pairs[:, 0]] * scales[pairs[:, 1]]

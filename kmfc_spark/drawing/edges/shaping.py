@@ -76,7 +76,9 @@ def mixing_goals(mixing: tuple[Mixing, ...], degrees: Array, cells: Array, regio
         tables.append((np.triu(table) - np.diag(np.diag(table)) / 2).ravel())
         spreads.append((known.sum() - (known**2).sum() / max(known.sum(), 1)) / max(table.sum(), 1))
     leeways = sum(_leeway(wired[:columns], wired[columns:].sum() / columns) for wired in regions)
-    return MixingGoals(np.concatenate((alike, *tables)), np.sum(regions, axis=0), np.asarray(leeways), np.array(spreads))
+    return MixingGoals(
+        np.concatenate((alike, *tables)), np.sum(regions, axis=0), np.asarray(leeways), np.array(spreads)
+    )
 
 
 def _table(lacks: Array, scales: Array, ceilings: Array | float) -> Array:
@@ -92,7 +94,9 @@ def _open_mixing(edges: Array, cells: Array, widths: Array, goals: MixingGoals) 
     shares = (wired + weight) / (goals.wired + 1)
     shares[:columns] = _leeway(wired[:columns], len(edges)) / goals.leeways
     lacks = (goals.wanted - goals.wired) * shares
-    alike = _table(lacks[:columns], _EQUAL_CELLS.tolerance * (goals.spreads * len(edges) + _FEW_EDGES), _EQUAL_CELLS.ceiling)
+    alike = _table(
+        lacks[:columns], _EQUAL_CELLS.tolerance * (goals.spreads * len(edges) + _FEW_EDGES), _EQUAL_CELLS.ceiling
+    )
     scales = _PAIR_OF_CELLS.tolerance * (np.maximum(wired + lacks, 0) + _FEW_EDGES)
     return accounts._replace(table=np.vstack((alike, _table(lacks, scales, _PAIR_OF_CELLS.ceiling)[columns:])))
 
@@ -133,13 +137,22 @@ def shape(
     groups = np.repeat(np.arange(len(group_offsets) - 1, dtype=np.int32), np.diff(group_offsets))
     network = Network(offsets, region.edges.ravel()[slots ^ 1], groups, group_offsets, nodes.communities)
     triangles, ends = _open_triangles(nodes, count_triangles(network))
-    mixing, visitors = _open_mixing(region.edges, nodes.cells, widths, goals), np.flatnonzero(nodes.own).astype(np.int32)
+    mixing, visitors = (
+        _open_mixing(region.edges, nodes.cells, widths, goals),
+        np.flatnonzero(nodes.own).astype(np.int32),
+    )
     generator, state, strains = chance.generator("visits"), chance.state("trades"), [np.inf, np.inf]
     for number in range(most_sweeps):
         parts = (_strain(triangles.table) * ends).sum() / max(ends.sum(), 1), _strain(mixing.table[: len(widths)]).max()
         if K("V", 0):
             nb = nodes.cells[:, -1].max() + 1
-            print(number, np.round(parts, 2), np.round(triangles.table[:nb, 0] * triangles.table[:nb, 1] * _BY_DEGREE[0], 2), np.round(mixing.table[: len(widths), 0] * mixing.table[: len(widths), 1] * _EQUAL_CELLS[0], 3), number and trades)
+            print(
+                number,
+                np.round(parts, 2),
+                np.round(triangles.table[:nb, 0] * triangles.table[:nb, 1] * _BY_DEGREE[0], 2),
+                np.round(mixing.table[: len(widths), 0] * mixing.table[: len(widths), 1] * _EQUAL_CELLS[0], 3),
+                number and trades,
+            )
         strains.append(sum(parts))
         if number > 1 and (max(parts) < _SETTLED or strains[-1] > (1 - _STALLED) * strains[-3]):
             break

@@ -101,9 +101,15 @@ def deal_ends(
     pooled = layout.volumes[own] - np.bincount(groups, counts[sides // 2], count).astype(np.int64)
     far, firsts = np.minimum(quotas.far_ends[own], pooled), len(LEVELS) * np.arange(count)
     runs = firsts[groups] + levels_of(*pairs[sides // 2].T, layout.communities)
-    runs, amounts = np.concatenate((runs, firsts + NEAR, firsts + FAR)), np.concatenate((counts[sides // 2], pooled - far, far))
+    runs, amounts = (
+        np.concatenate((runs, firsts + NEAR, firsts + FAR)),
+        np.concatenate((counts[sides // 2], pooled - far, far)),
+    )
     # For the present, a pooled end's side says only its group, and whether it leans far.
-    numbers, order = np.concatenate((sides, -2 * np.arange(count) - 1, -2 * np.arange(count) - 2)), np.argsort(runs, kind="stable")
+    numbers, order = (
+        np.concatenate((sides, -2 * np.arange(count) - 1, -2 * np.arange(count) - 2)),
+        np.argsort(runs, kind="stable"),
+    )
     dealt = np.repeat(numbers[order].astype(np.int32), amounts[order])
     borders = np.column_stack((np.zeros(len(levels)), np.cumsum(levels + 1, axis=1)))
     places = first + _deal(
