@@ -11,10 +11,9 @@ from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.columns.bands import Bands, cut_bands
 from kmfc_spark.columns.profile import Listed, Profile, Values
 from kmfc_spark.columns.rounding import Ladder
+from kmfc_spark.facts.clusters import POOLED
 from kmfc_spark.input.snapshot import Column
 
-POOLED = "*"
-MOST_SET_VALUES = 64
 # Twelfths: fine enough for a regression, and coarse enough that newcomers and two-way tables fill them.
 SENSITIVE_BANDS = 12
 _NO_BANDS = Bands(np.zeros(0), np.zeros(0))
@@ -84,11 +83,11 @@ def _categories(listed: Listed, k: int, pools_missing: bool, also: pa.Array | No
 def _banded(listed: Listed, k: int, bands: Bands | None) -> Domain:
     numbers, counts = listed.values.numbers, listed.values.counts[:-1]
     if bands is None:
-        bands = cut_bands(numbers, counts, k, SENSITIVE_BANDS, _ranked(listed).ladder)
+        bands = cut_bands(numbers, counts, k, SENSITIVE_BANDS, ranked(listed).ladder)
     return _domain(listed, listed.values.texts, bands, bands.of(np.append(numbers, np.nan)), len(bands.lows))
 
 
-def _ranked(listed: Listed) -> Domain:
+def ranked(listed: Listed) -> Domain:
     ranks = np.arange(len(listed.values.counts), dtype=np.int32)
     return Domain(*listed, listed.values.texts, _NO_BANDS, ranks, listed.values.counts)
 
@@ -98,7 +97,7 @@ def columns_of(profile: Profile, k: int, earlier: Mapping[str, pa.Array | Bands]
 
     def plain(listed: Listed) -> Domain:
         if listed.column.kind != "categorical":
-            return _ranked(listed)
+            return ranked(listed)
         return _categories(listed, k, pools_missing=listed.column.hierarchy is None)
 
     def sensitive(listed: Listed) -> Domain:

@@ -1,4 +1,4 @@
-"""Each cluster's published quasi-identifiers: ranges, sets, or labels of a hierarchy."""
+"""Each cluster's published row: ranges, sets or a hierarchy's labels, and its sensitive values."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,43 +6,55 @@ import pyarrow as pa
 from kmfc_spark.arrays.adjacency import pair_keys, split_keys
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.runs import offsets_of, run_starts
+from kmfc_spark.columns.domains import Columns, Domain
 from kmfc_spark.columns.hierarchy import build_tree
-from kmfc_spark.columns.profile import Values
-from kmfc_spark.input.snapshot import Column
+from kmfc_spark.columns.ranges import round_ranges
+from kmfc_spark.facts.clusters import MOST_SET_VALUES, POOLED, ClusterRows
 
 
-def decode(values: Values, codes: Array) -> pa.Array:
-    return values.known.take(pa.array(codes, mask=codes == len(values.known)))
+def lists_of(sizes: Array, cells: pa.Array | Array) -> pa.Array:
+    return pa.ListArray.from_arrays(offsets_of(sizes).astype(np.int32), pa.array(cells))
 
 
-def published_fields(column: Column, values: Values) -> list[pa.Field]:
-    if column.kind != "categorical":
-        return [pa.field(f"{column.name}_{end}", values.known.type) for end in ("min", "max")]
-    return [pa.field(column.name, pa.string() if column.hierarchy else pa.list_(pa.string()))]
+def sorted_lists(owners: Array, codes: Array) -> pa.Array:
+    """The codes of each owner, from 0 up."""
+    return lists_of(np.bincount(owners), split_keys(np.sort(pair_keys(owners, codes)))[1])
 
 
-def _ranges(cells: pa.ChunkedArray, clusters: Array) -> list[pa.Array]:
-    grouped = pa.table({"cluster": clusters, "cell": cells}).group_by("cluster", use_threads=False)
-    ends = grouped.aggregate([("cell", "min"), ("cell", "max")]).sort_by("cluster")
-    return [ends["cell_min"].combine_chunks(), ends["cell_max"].combine_chunks()]
+def as_matrix(columns: list[Array], rows: int) -> Array:
+    return np.array(columns, np.float64).reshape(len(columns), rows).T
 
 
-def _sets(codes: Array, clusters: Array, values: Values) -> pa.Array:
-    keys = np.sort(pair_keys(clusters, codes))
-    owners, members = split_keys(keys[run_starts(keys)])
-    return pa.ListArray.from_arrays(offsets_of(np.bincount(owners)).astype(np.int32), decode(values, members))
+def _sets(ranks: Array, owners: Array, domain: Domain) -> pa.Array:
+    keys = np.sort(pair_keys(owners, domain.published[ranks]))
+    owners, codes = split_keys(keys[run_starts(keys)])
+    is_long = (np.bincount(owners) > MOST_SET_VALUES)[owners]
+    kept = ~is_long
+    kept[run_starts(owners)] = True
+    names = pa.concat_arrays([domain.labels, pa.array([None, POOLED], pa.string())])
+    return lists_of(np.bincount(owners[kept]), names.take(np.where(is_long, len(names) - 1, codes)[kept]))
 
 
-def _labels(codes: Array, clusters: Array, column: Column, values: Values) -> pa.Array:
-    tree, starts = build_tree(column, values), run_starts(clusters)
-    first, last = (extreme.reduceat(tree.leaves[codes], starts) for extreme in (np.minimum, np.maximum))
+def _labels(ranks: Array, starts: Array, domain: Domain) -> pa.Array:
+    """A label that covers k members has k holders, so a rare value is never one."""
+    tree = build_tree(domain.column, domain.values)
+    first, last = (extreme.reduceat(tree.leaves[ranks], starts) for extreme in (np.minimum, np.maximum))
     levels = np.argmax(tree.last_leaves[first] >= last[:, None], axis=1)
-    return pa.array(tree.labels[first, levels], pa.string())
+    return lists_of(np.ones(len(starts), np.int32), pa.array(tree.labels[first, levels], pa.string()))
 
 
-def generalize(cells: pa.ChunkedArray, clusters: Array, column: Column, values: Values) -> list[pa.Array]:
-    """The columns of `published_fields`, with one row a cluster. `clusters` counts up from 0."""
-    if column.kind != "categorical":
-        return _ranges(cells, clusters)
-    codes = values.codes(cells)
-    return [_labels(codes, clusters, column, values) if column.hierarchy else _sets(codes, clusters, values)]
+def generalize(
+    columns: Columns, k: int, clusters: Array, sizes: Array, ranks: Array, sensitive: list[pa.Array]
+) -> ClusterRows:
+    """`ranks` is (members, quasi-identifiers), in runs of `sizes`. A row has as many nodes as it has sensitive values."""
+    owners, starts = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), offsets_of(sizes)[:-1]
+    ranges, sets = [], []
+    for domain, own in zip(columns.quasi_identifiers, ranks.T, strict=False):
+        if domain.ordered:
+            known = np.where(own < len(domain.values.numbers), own, -1)
+            ranges.append(round_ranges(np.minimum.reduceat(own, starts), np.maximum.reduceat(known, starts), domain, k))
+        else:
+            sets.append(_labels(own, starts, domain) if domain.column.hierarchy else _sets(own, owners, domain))
+    lows, highs = (as_matrix([ends[side] for ends in ranges], len(sizes)) for side in range(2))
+    node_counts = np.asarray(sensitive[0].value_lengths()) if sensitive else sizes
+    return ClusterRows(clusters, node_counts, lows, highs, sets, sensitive)

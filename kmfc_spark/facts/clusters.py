@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 from kmfc_spark.arrays.typed import Float64Matrix, Int32Lists, Int32s, TextLists
 
+# Stands for the values that a set or a sensitive column does not name.
+POOLED = "*"
+MOST_SET_VALUES = 64
+
 
 class ClusterFacts(NamedTuple):
     """The part of the clusters' rows that edges are drawn from."""
