@@ -45,9 +45,14 @@ def round_ranges(lowest: Array, highest: Array, domain: Domain, k: int) -> Range
     inner_high = numbers[rank_at(np.maximum(last, 2 * k - 2))].clip(floor, ceiling)
     is_common = (counts[low_ranks] >= k) | (lows < floor), (counts[high_ranks] >= k) | (highs > ceiling)
     is_shared = is_common[0] & is_common[1]
-    inner_low, inner_high = (np.where(is_shared, ends.clip(floor, ceiling), inner) for ends, inner in ((lows, inner_low), (highs, inner_high)))
+    inner_low, inner_high = (
+        np.where(is_shared, ends.clip(floor, ceiling), inner)
+        for ends, inner in ((lows, inner_low), (highs, inner_high))
+    )
     size = np.maximum(np.abs(inner_low), np.abs(inner_high))
-    rungs = ladder.rung_for(np.maximum(inner_high / STEPS_IN_A_RANGE - inner_low / STEPS_IN_A_RANGE, size * _FINEST_STEP))
+    rungs = ladder.rung_for(
+        np.maximum(inner_high / STEPS_IN_A_RANGE - inner_low / STEPS_IN_A_RANGE, size * _FINEST_STEP)
+    )
     rungs = np.where(is_shared, rungs, np.maximum(rungs, min(ladder.grain(numbers, counts) + 1, ladder.top)))
 
     is_inexact = ladder.whole & (size >= _INEXACT)

@@ -92,7 +92,9 @@ def _noisy_tables(layout: TableLayout, counts: Array, scales: list[Scale], k: in
         keys[scales[one].name], keys[scales[other].name] = scales[one].cell_keys[:, None], scales[other].cell_keys
         # By name, as the order of the columns may change within a series.
         errors = noise.normal(f"table {sorted(keys)}", *(keys[name] for name in sorted(keys)))
-        tables[area] = pooled_table(counts[area].reshape(errors.shape), errors, (margins[one], margins[other]), k).ravel()
+        tables[area] = pooled_table(
+            counts[area].reshape(errors.shape), errors, (margins[one], margins[other]), k
+        ).ravel()
     return tables
 
 

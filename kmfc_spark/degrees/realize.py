@@ -13,9 +13,10 @@ import numpy as np
 
 from kmfc_spark.arrays.chance import below, shuffle
 from kmfc_spark.arrays.compiled import Array, hot, kernel, wide
-from kmfc_spark.degrees.multigraph import Multigraph, add_edge, editable, has_room, remove_edge
+from kmfc_spark.degrees.editable import EditableGraph, add_edge, editable, has_room, remove_edge
 from kmfc_spark.degrees.surroundings import Surroundings, edge_worth, forget, surroundings_of, survey, worth_score
 
+# Bounds on the work for one end. A nearby partner is nearly always among the first few.
 _TRIES, _GIVERS_TRIED = 64, 8
 # Hand-overs that gain triangles get the first pick of the surpluses.
 _FLOORS = (3.0, 1.0, 0.0)
@@ -39,7 +40,7 @@ def _best_first(candidates: Array, scores: Array) -> Array:
 
 
 @hot
-def _slot_towards(graph: Multigraph, one: int, other: int) -> int:
+def _slot_towards(graph: EditableGraph, one: int, other: int) -> int:
     """A slot of an edge between the two, found in the shorter row."""
     if graph.lengths[one] > graph.lengths[other]:
         one, other = other, one
@@ -50,7 +51,7 @@ def _slot_towards(graph: Multigraph, one: int, other: int) -> int:
 
 
 @kernel
-def _delete_between_surpluses(graph: Multigraph, around: Surroundings, state: Array) -> None:
+def _delete_between_surpluses(graph: EditableGraph, around: Surroundings, state: Array) -> None:
     """Vertices with the least choice go first, and take the partners with the least choice and the fewest triangles."""
     vertices = np.flatnonzero(graph.needs < 0)
     choices = np.zeros(len(graph.needs), np.int32)
@@ -79,7 +80,7 @@ def _delete_between_surpluses(graph: Multigraph, around: Surroundings, state: Ar
 
 
 @hot
-def _surplus_slot(graph: Multigraph, vertex: int, around: Surroundings) -> tuple[int, float]:
+def _surplus_slot(graph: EditableGraph, vertex: int, around: Surroundings) -> tuple[int, float]:
     """The slot and worth of the best of a few edges from `vertex` to one with too many, or -1.
 
     That is the least valuable one, unless the clustering coefficient has run ahead.
@@ -97,7 +98,7 @@ def _surplus_slot(graph: Multigraph, vertex: int, around: Surroundings) -> tuple
 
 
 @kernel
-def _neediest_first(graph: Multigraph, state: Array) -> Array:
+def _neediest_first(graph: EditableGraph, state: Array) -> Array:
     """The vertices with too few. One that lacks many needs as many partners, and the others can pair up later."""
     short = np.flatnonzero(graph.needs > 0)
     shuffle(state, short)
@@ -105,7 +106,7 @@ def _neediest_first(graph: Multigraph, state: Array) -> Array:
 
 
 @kernel
-def _mend_nearby(graph: Multigraph, around: Surroundings, handing: bool, floor: float, state: Array) -> None:
+def _mend_nearby(graph: EditableGraph, around: Surroundings, handing: bool, floor: float, state: Array) -> None:
     """Link each vertex with too few to vertices two steps away: which also have too few or, if `handing`, which give
     up an edge to a vertex with too many.
 
@@ -143,7 +144,7 @@ def _mend_nearby(graph: Multigraph, around: Surroundings, handing: bool, floor: 
 
 
 @hot
-def _drop_satisfied(graph: Multigraph, pool: Array, count: int, position: int) -> int:
+def _drop_satisfied(graph: EditableGraph, pool: Array, count: int, position: int) -> int:
     if graph.needs[pool[position]] != 0:
         return count
     pool[position] = pool[count - 1]
@@ -151,7 +152,7 @@ def _drop_satisfied(graph: Multigraph, pool: Array, count: int, position: int) -
 
 
 @hot
-def _find_partner(graph: Multigraph, vertex: int, pool: Array, count: int, tries: int, state: Array) -> int:
+def _find_partner(graph: EditableGraph, vertex: int, pool: Array, count: int, tries: int, state: Array) -> int:
     """The position of a vertex in the pool that has room for an edge to this one, or -1."""
     start = below(state, count)
     for step in range(min(count, tries)):
@@ -162,7 +163,7 @@ def _find_partner(graph: Multigraph, vertex: int, pool: Array, count: int, tries
 
 
 @kernel
-def _hand_over(graph: Multigraph, state: Array) -> None:
+def _hand_over(graph: EditableGraph, state: Array) -> None:
     short = np.flatnonzero(graph.needs > 0)
     count = len(short)
     for vertex in np.flatnonzero(graph.needs < 0):
@@ -182,7 +183,7 @@ def _hand_over(graph: Multigraph, state: Array) -> None:
 
 
 @kernel
-def _add_anywhere(graph: Multigraph, state: Array) -> None:
+def _add_anywhere(graph: EditableGraph, state: Array) -> None:
     short = np.flatnonzero(graph.needs > 0)
     shuffle(state, short)
     count = len(short)
@@ -199,12 +200,12 @@ def _add_anywhere(graph: Multigraph, state: Array) -> None:
 
 
 @hot
-def _random_slot(graph: Multigraph, vertex: int, state: Array) -> int:
+def _random_slot(graph: EditableGraph, vertex: int, state: Array) -> int:
     return int(graph.starts[vertex] + below(state, graph.lengths[vertex]))
 
 
 @hot
-def _try_join(graph: Multigraph, one: int, other: int, state: Array) -> None:
+def _try_join(graph: EditableGraph, one: int, other: int, state: Array) -> None:
     """Replace one-x and other-y by x-y."""
     if graph.lengths[one] == 0 or graph.lengths[other] == 0:
         return
@@ -219,7 +220,7 @@ def _try_join(graph: Multigraph, one: int, other: int, state: Array) -> None:
 
 
 @hot
-def _try_split(graph: Multigraph, one: int, other: int, state: Array) -> None:
+def _try_split(graph: EditableGraph, one: int, other: int, state: Array) -> None:
     """Replace x-y by one-x and other-y."""
     left = below(state, len(graph.needs))
     if graph.lengths[left] == 0:
@@ -235,7 +236,7 @@ def _try_split(graph: Multigraph, one: int, other: int, state: Array) -> None:
 
 
 @kernel
-def _join_or_split(graph: Multigraph, sign: int, state: Array) -> None:
+def _join_or_split(graph: EditableGraph, sign: int, state: Array) -> None:
     pool = np.flatnonzero(graph.needs * sign > 0)
     count, misses = len(pool), 0
     while count and misses < 2000 + 8 * count:
@@ -252,7 +253,7 @@ def _join_or_split(graph: Multigraph, sign: int, state: Array) -> None:
 
 
 @kernel
-def shed_surpluses(graph: Multigraph, vertices: Array, state: Array) -> None:
+def shed_surpluses(graph: EditableGraph, vertices: Array, state: Array) -> None:
     """Delete the edges that these vertices have too many, whatever that leaves the other ends lacking."""
     for vertex in vertices:
         for _ in range(4 * graph.lengths[vertex]):
@@ -262,7 +263,7 @@ def shed_surpluses(graph: Multigraph, vertices: Array, state: Array) -> None:
                     remove_edge(graph, slot)
 
 
-def realize(graph: Multigraph, reach: int, steered: bool, thorough: bool, state: Array) -> None:
+def realize(graph: EditableGraph, reach: int, steered: bool, thorough: bool, state: Array) -> None:
     """Mend as many needs as the editable pairs allow; by the dearest kind of edit too if `thorough`.
 
     If `steered`, the graph is simple, and the edits hold its mean clustering coefficient where it is.

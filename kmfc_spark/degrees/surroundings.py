@@ -6,9 +6,9 @@ import numpy as np
 
 from kmfc_spark.arrays.chance import below
 from kmfc_spark.arrays.compiled import Array, fused, hot, wide
-from kmfc_spark.degrees.multigraph import Multigraph, edge_count
-from kmfc_spark.drawing.triangles import triangle_shares
+from kmfc_spark.degrees.editable import EditableGraph, edge_count
 
+# Enough sampled wedges to know the mean coefficient within about 0.001.
 _WEDGES, _MOST_WEDGES_OF_ONE = 200_000, 400
 
 
@@ -23,7 +23,7 @@ class Surroundings(NamedTuple):
 
 
 @hot
-def survey(graph: Multigraph, vertex: int, around: Surroundings) -> int:
+def survey(graph: EditableGraph, vertex: int, around: Surroundings) -> int:
     """Fill `worths`, and list the vertices that have any in `found`. Returns their number."""
     count, start, shares = 0, graph.starts[vertex], around.shares
     for between in graph.neighbours[start : start + min(graph.lengths[vertex], around.reach)]:
@@ -48,7 +48,7 @@ def worth_score(worth: float) -> int:
 
 
 @hot
-def edge_worth(graph: Multigraph, around: Surroundings, one: int, other: int) -> float:
+def edge_worth(graph: EditableGraph, around: Surroundings, one: int, other: int) -> float:
     """What the edge adds to the sum of coefficients, from a sample if both rows are long; 0 if that is not steered."""
     if graph.lengths[one] > graph.lengths[other]:
         one, other = other, one
@@ -62,7 +62,7 @@ def edge_worth(graph: Multigraph, around: Surroundings, one: int, other: int) ->
 
 
 @hot
-def _head_start(graph: Multigraph, changing: Array, shares: Array, state: Array) -> float:
+def _head_start(graph: EditableGraph, changing: Array, shares: Array, state: Array) -> float:
     """What the sum of coefficients gains if these vertices get their new degrees and keep their triangles."""
     samples, total = min(1 + _WEDGES // (len(changing) + 1), _MOST_WEDGES_OF_ONE), 0.0
     for vertex in changing:
@@ -75,7 +75,12 @@ def _head_start(graph: Multigraph, changing: Array, shares: Array, state: Array)
     return total
 
 
-def surroundings_of(graph: Multigraph, reach: int, steered: bool, state: Array) -> Surroundings:
+def triangle_shares(degrees: Array) -> Array:
+    """What one triangle adds to the clustering coefficient of a node of each degree."""
+    return np.where(degrees > 1, 2 / np.maximum(degrees * (degrees - 1.0), 1), 0.0)
+
+
+def surroundings_of(graph: EditableGraph, reach: int, steered: bool, state: Array) -> Surroundings:
     vertices = len(graph.needs)
     shares = triangle_shares(graph.lengths + graph.needs) if steered else np.ones(vertices)
     changing = np.flatnonzero((graph.needs != 0) & (graph.lengths > 1))

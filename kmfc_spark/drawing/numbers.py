@@ -25,7 +25,9 @@ def mass_below(histogram: Histogram, numbers: Array, inclusive: bool) -> Array:
     bins = np.minimum(histogram.bins.of(numbers), len(histogram.counts) - 1)
     lows, tops = histogram.bins.lows[bins] / 2, _tops(histogram)[bins] / 2
     reached = numbers / 2 + inclusive * _unit(histogram) / 2 - lows
-    shares = np.where(tops > lows, reached / np.where(tops > lows, tops - lows, 1), inclusive | (reached > 0)).clip(0, 1)
+    shares = np.where(tops > lows, reached / np.where(tops > lows, tops - lows, 1), inclusive | (reached > 0)).clip(
+        0, 1
+    )
     return np.asarray(np.cumsum(histogram.counts)[bins] - (1 - shares) * histogram.counts[bins])
 
 

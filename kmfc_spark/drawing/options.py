@@ -55,7 +55,9 @@ def _within_ranges(scale: Scale, ranges: Bands) -> _Stretches:
         return whole
     histogram = scale.histogram._replace(counts=whole.masses[:-1])
     whole.starts[:-1] = np.where(np.isnan(ranges.lows), 0, mass_below(histogram, ranges.lows, False))
-    whole.ends[:-1] = np.where(np.isnan(ranges.highs), histogram.counts.sum(), mass_below(histogram, ranges.highs, True))
+    whole.ends[:-1] = np.where(
+        np.isnan(ranges.highs), histogram.counts.sum(), mass_below(histogram, ranges.highs, True)
+    )
     # A range says nothing of its members' missing values.
     whole.missing_chances[:-1] = scale.counts[-1] / scale.counts.sum()
     return whole
@@ -91,7 +93,9 @@ def _under_labels(scale: Scale, labels: pa.Array) -> _Stretches:
         above = set(paths[name][:-1]) if name in paths else under.keys() - paths.keys()
         for label in above & under.keys():
             under[label].append(code)
-    under |= {path[-1]: [] for path in paths.values() if path[-1] in under} | ({None: [missing]} if None in under else {})
+    under |= {path[-1]: [] for path in paths.values() if path[-1] in under} | (
+        {None: [missing]} if None in under else {}
+    )
     list_of = np.asarray(pc.index_in(labels, pa.array(under, pa.string())))
     codes = np.array([code for codes in under.values() for code in codes], np.int64)
     return _within_lists(scale, np.array([len(codes) for codes in under.values()]), codes, list_of)

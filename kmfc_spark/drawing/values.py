@@ -133,7 +133,9 @@ def _numbers(facts: ColumnFacts, rows: ClusterRows, nodes: Nodes, generator: np.
             limits = Bands(*(np.append(ends, np.nan)[bins] for ends in scale.bands))
             bins = bins_within(scale.histogram, scale.bands, bins, generator)
         elif column < len(facts.quasi_identifiers):
-            limits = Bands(*(np.where(nodes.outside[:, column], np.nan, np.repeat(e, rows.sizes)) for e in next(ranges)))
+            limits = Bands(
+                *(np.where(nodes.outside[:, column], np.nan, np.repeat(e, rows.sizes)) for e in next(ranges))
+            )
         numbers.append(numbers_within(scale.histogram, bins, limits, generator))
     return numbers
 

@@ -1,7 +1,4 @@
-"""A graph in which an edge is added, removed or looked up in O(1).
-
-A vertex is a node, or a whole cluster with several seats; two clusters can share several edges.
-"""
+"""A graph in which an edge is added, removed or looked up in O(1)."""
 
 from typing import NamedTuple
 
@@ -12,11 +9,11 @@ from kmfc_spark.arrays.compiled import Array, fused, hot, kernel, wide
 from kmfc_spark.arrays.runs import offsets_of
 
 OWN, OPEN, CLOSED = 0, 1, 2
-# Columns of `Multigraph.pairs`. The higher vertex is stored plus one, so that an empty bucket is all zeros.
+# Columns of `EditableGraph.pairs`. The higher vertex is stored plus one, so that an empty bucket is all zeros.
 _LOWER, _HIGHER, _COUNT = range(3)
 
 
-class Multigraph(NamedTuple):
+class EditableGraph(NamedTuple):
     """Each end of an edge has a slot in its vertex's row."""
 
     starts: Array
@@ -25,13 +22,11 @@ class Multigraph(NamedTuple):
     twins: Array  # by slot: the slot of the edge's other end
     pairs: Array  # an open-addressing table of vertex pairs, with their numbers of edges
     needs: Array  # by vertex: the ends that it lacks, or minus those that it has too many
-    seats: Array
     access: Array  # OWN: this task's. OPEN or CLOSED: another's, whose edges to ours we may or may not edit
-    link_limit: float
 
 
 @fused
-def _bucket(graph: Multigraph, one: int, other: int) -> int:
+def _bucket(graph: EditableGraph, one: int, other: int) -> int:
     lower, higher, pairs = wide(min(one, other)), wide(max(one, other)) + 1, graph.pairs
     mask = len(pairs) - 1
     bucket = wide(scramble((lower << 32) | higher) >> np.uint64(1)) & mask
@@ -40,33 +35,23 @@ def _bucket(graph: Multigraph, one: int, other: int) -> int:
     return int(bucket)
 
 
-@hot
-def capacity(one_seats: int, other_seats: int, same: bool, link_limit: float) -> int:
-    """The most edges between two vertices, or inside one."""
-    pairs = wide(one_seats) * (one_seats - 1) // 2 if same else wide(one_seats) * other_seats
-    return int(pairs * link_limit)
-
-
 @fused
-def editable(graph: Multigraph, one: int, other: int) -> bool:
+def editable(graph: EditableGraph, one: int, other: int) -> bool:
     return bool(graph.access[one] + graph.access[other] <= OPEN)
 
 
 @fused
-def edge_count(graph: Multigraph, one: int, other: int) -> int:
+def edge_count(graph: EditableGraph, one: int, other: int) -> int:
     return int(graph.pairs[_bucket(graph, one, other), _COUNT])
 
 
 @fused
-def has_room(graph: Multigraph, one: int, other: int) -> bool:
-    if not editable(graph, one, other):
-        return False
-    most = capacity(graph.seats[one], graph.seats[other], one == other, graph.link_limit)
-    return bool(edge_count(graph, one, other) < most)
+def has_room(graph: EditableGraph, one: int, other: int) -> bool:
+    return bool(one != other and editable(graph, one, other) and edge_count(graph, one, other) == 0)
 
 
 @fused
-def _append(graph: Multigraph, vertex: int, neighbour: int) -> int:
+def _append(graph: EditableGraph, vertex: int, neighbour: int) -> int:
     slot = graph.starts[vertex] + graph.lengths[vertex]
     graph.neighbours[slot] = neighbour
     graph.lengths[vertex] += 1
@@ -75,26 +60,26 @@ def _append(graph: Multigraph, vertex: int, neighbour: int) -> int:
 
 
 @fused
-def _add_ends(graph: Multigraph, one: int, other: int) -> None:
+def _add_ends(graph: EditableGraph, one: int, other: int) -> None:
     near, far = _append(graph, one, other), _append(graph, other, one)
     graph.twins[near], graph.twins[far] = far, near
 
 
 @fused
-def _count_pair(graph: Multigraph, one: int, other: int) -> None:
+def _count_pair(graph: EditableGraph, one: int, other: int) -> None:
     bucket = _bucket(graph, one, other)
     graph.pairs[bucket, _LOWER], graph.pairs[bucket, _HIGHER] = min(one, other), max(one, other) + 1
     graph.pairs[bucket, _COUNT] += 1
 
 
 @hot
-def add_edge(graph: Multigraph, one: int, other: int) -> None:
+def add_edge(graph: EditableGraph, one: int, other: int) -> None:
     _add_ends(graph, one, other)
     _count_pair(graph, one, other)
 
 
 @fused
-def _vacate(graph: Multigraph, vertex: int, slot: int) -> None:
+def _vacate(graph: EditableGraph, vertex: int, slot: int) -> None:
     graph.lengths[vertex] -= 1
     graph.needs[vertex] += 1
     last = graph.starts[vertex] + graph.lengths[vertex]
@@ -104,7 +89,7 @@ def _vacate(graph: Multigraph, vertex: int, slot: int) -> None:
 
 
 @hot
-def remove_edge(graph: Multigraph, slot: int) -> None:
+def remove_edge(graph: EditableGraph, slot: int) -> None:
     """Remove the edge with an end in this slot. The last slot of each row takes the freed place."""
     twin = graph.twins[slot]
     one, other = wide(graph.neighbours[twin]), wide(graph.neighbours[slot])
@@ -115,35 +100,33 @@ def remove_edge(graph: Multigraph, slot: int) -> None:
 
 
 @hot
-def _add_all(graph: Multigraph, edges: Array) -> None:
+def _add_all(graph: EditableGraph, edges: Array) -> None:
     for edge in range(len(edges)):
         _add_ends(graph, wide(edges[edge, 0]), wide(edges[edge, 1]))
     for edge in range(len(edges)):  # a loop of its own, so that its cache misses overlap
         _count_pair(graph, wide(edges[edge, 0]), wide(edges[edge, 1]))
 
 
-def build(edges: Array, needs: Array, seats: Array, access: Array, link_limit: float) -> Multigraph:
+def build(edges: Array, needs: Array, access: Array) -> EditableGraph:
     """A graph with these edges (edges, 2), and room for every vertex to get what it needs."""
     degrees = np.bincount(edges.ravel(), minlength=len(needs))
     starts = offsets_of(degrees + np.maximum(needs, 0))
     buckets = 1 << int(1.4 * (len(edges) + np.abs(needs).sum()) + 2).bit_length()
-    graph = Multigraph(
+    graph = EditableGraph(
         starts,
         np.zeros(len(needs), np.int32),
         np.zeros(starts[-1], np.int32),
         np.zeros(starts[-1], np.int32),
         np.zeros((buckets, 3), np.int32),
         (needs + degrees).astype(np.int32),
-        seats.astype(np.int32),
         access.astype(np.int8),
-        float(link_limit),
     )
     _add_all(graph, edges)
     return graph
 
 
 @kernel
-def edges_of(graph: Multigraph) -> Array:
+def edges_of(graph: EditableGraph) -> Array:
     edges = np.empty((graph.lengths.sum() // 2, 2), np.int32)
     count = 0
     for vertex in range(len(graph.lengths)):
