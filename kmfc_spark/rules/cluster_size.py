@@ -1,4 +1,4 @@
-"""How large clusters must be for L and T, estimated from the whole columns' distributions."""
+"""How large clusters must be for the rules, estimated from the whole columns' distributions."""
 
 import numpy as np
 
@@ -7,9 +7,11 @@ from kmfc_spark.arrays.compiled import Array, kernel
 from kmfc_spark.rules.diversity import Rules, Scratch, gap, make_scratch
 from kmfc_spark.rules.edits import edit_greedily
 
+# Enough random clusters to tell a share of 10% from one of 5%; fewer where they are large.
 _SAMPLES, _MOST_DRAWS = 200, 200_000
 # Annealing picks members, so it manages at a size where few random clusters would.
 _LUCKY_SHARE = 0.1
+# Editing a cluster takes time in the square of its size.
 _MOST_EDITED_SIZE = 256
 
 
@@ -51,3 +53,11 @@ def workable_size(rules: Rules, least: int, most: int, unlimited_edits: bool) ->
                 break
             size += 1 + size // 16
     return min(size, most)
+
+
+def diverse_cluster_count(known_counts: Array, l: int) -> Array:
+    """The most clusters with l distinct values that each row of counts by value allows."""
+    largest = -np.sort(-known_counts, axis=-1)[..., : l - 1]
+    taken = np.concatenate((np.zeros((*largest.shape[:-1], 1), np.int64), np.cumsum(largest, axis=-1)), axis=-1)
+    rest = known_counts.sum(axis=-1, keepdims=True) - taken
+    return np.asarray((rest // (l - np.arange(rest.shape[-1]))).min(axis=-1))

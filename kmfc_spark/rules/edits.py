@@ -5,7 +5,6 @@ import numpy as np
 from kmfc_spark.arrays.compiled import Array, hot
 from kmfc_spark.rules.diversity import Rules, Scratch, gap, missing_code, tally
 
-_MOST_QUANTILES = 32
 # Of a large cluster's cells and options only a sample is tried, as each try reads the whole cluster.
 _MOST_TRIED = 48
 
@@ -31,16 +30,12 @@ def replacement_options(rules: Rules, column: int, codes: Array, fresh: int, scr
             count += 1
     for code in codes:
         scratch.counts[code] = 0
-    quantiles = min(len(codes), _MOST_QUANTILES) if rules.ordered[column] else 0
+    quantiles = min(len(codes), values) if rules.ordered[column] else 0
+    band = 0
     for quantile in range(quantiles):
-        low, high = 0, values - 1
-        while low < high:
-            middle = (low + high) >> 1
-            if rules.known_below[base + middle] < (quantile + 0.5) / quantiles:
-                low = middle + 1
-            else:
-                high = middle
-        scratch.options[count] = low
+        while band < values - 1 and rules.known_below[base + band] < (quantile + 0.5) / quantiles:
+            band += 1
+        scratch.options[count] = band
         count += 1
     if rules.shares[base + values] > 0:
         scratch.options[count] = values
@@ -72,7 +67,7 @@ def _edit_one_cell(rules: Rules, column: int, codes: Array, scratch: Scratch) ->
 
 @hot
 def edit_greedily(rules: Rules, column: int, codes: Array, unlimited: bool, scratch: Scratch) -> int:
-    """Edit `codes` until they meet L and T. Returns the number of edits, or -1 if they may not or do not suffice.
+    """Edit `codes` until they meet the rules. Returns the number of edits, or -1 if they may not or do not suffice.
 
     Unless `unlimited`, there is at most one edit, and none where the known values are all the same.
     """

@@ -1,6 +1,6 @@
-"""Simulated annealing of a block's clusters, which also grows them where L and T demand it.
+"""Simulated annealing of a block's clusters, which also grows them where the rules demand it.
 
-A breach of L or T costs a penalty that rises with every phase, so the cheapest are mended first. A cluster that stays
+A breach of L, T or gain costs a penalty that rises with every phase, so the cheapest are mended first. A cluster that stays
 in breach is granted an edit if one suffices and the budget allows, and else, in the end, dissolved into the others.
 The penalty is the same for all: one that rose by cluster would only drive breaches from cluster to cluster.
 """
@@ -11,133 +11,178 @@ import numpy as np
 
 from kmfc_spark.arrays.chance import random_state
 from kmfc_spark.arrays.compiled import Array, hot, wide
+from kmfc_spark.arrays.logarithms import power
 from kmfc_spark.arrays.runs import order_by_label, renumber
 from kmfc_spark.clustering.annealing.cluster_cost import (
     NOBODY,
     Block,
-    empty_clusters,
+    add_column_losses,
+    empty_grouping,
     gather,
 )
-from kmfc_spark.clustering.annealing.moves import Limits, Search, dissolve, fill, run_recuts, run_steps
+from kmfc_spark.clustering.annealing.moves import Annealer, Charges, Limits, dissolve, fill, run_recuts, run_steps
 from kmfc_spark.rules.diversity import Rules, make_scratch
 from kmfc_spark.rules.edits import edit_greedily
 
+# Between phases the temperature falls, the penalty rises and breaches are reviewed. More phases gained nothing.
 PHASES = 25
-# Temperatures and penalties are multiples of the mean loss of a node.
+# Temperatures and penalties are multiples of the typical loss of a person. The first temperature lets most swaps
+# between neighbouring clusters pass, and the last next to none that cost anything.
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 1.5, 0.015
-FIRST_PENALTY, PENALTY_GROWTH, EDIT_PRICE = 2.0, 1.9, 2.0
-PATIENCE, FIRST_DISSOLVING_PHASE = 3, 13
-DISSOLVED_SHARE = 0.15
-# In temperatures. Without it, clusters would merge wherever that is free, and blur the graph for nothing.
+# A breach starts about as dear as one misplaced member, and outweighs any loss by the middle phase.
+FIRST_PENALTY, PENALTY_GROWTH = 2.0, 1.9
+# An edit keeps the first penalty, so that a cheap swap still replaces it.
+EDIT_PRICE = 2.0
+# Phases that a cluster may stay in breach before it is granted an edit or dissolved.
+PATIENCE = 3
+# Dissolving begins once the penalty can do no more. Few go at once, as each hands on members that others lack.
+FIRST_DISSOLVING_PHASE, DISSOLVED_SHARE = 13, 0.15
+# In temperatures. Without it, clusters would merge wherever that is free, and rows would be fewer for nothing.
 MERGE_PRICE = 1.5
+# Members that recuts handle, for each single step.
 RECUT_SHARE = 0.7
 # A short search starts cooler, as it could not rebuild what it melts.
 _STEPS_FOR_FULL_HEAT = 800
+# Trying to dissolve a cluster prices each member in every other cluster, so it is rare, and for small ones only.
 _STEPS_PER_DISSOLVE, _LARGEST_TRIAL = 300_000, 32
+# Steps for each cluster that is still in breach at the end: enough to try all its neighbours' members.
+_MENDING_STEPS = 2000
 _FORBIDDEN = 1e9
 
 
 class Start(NamedTuple):
     points: Array
     labels: Array
-    nearby: Array  # (nodes, some): the clusters that each node is nearest to
+    nearby: Array  # (people, some): the clusters that each person is nearest to
 
 
 class Annealed(NamedTuple):
     labels: Array
     meets_rules: bool
-    costs: list[float]
+    column_losses: Array  # unpriced, summed over the people
+    costs: list[float]  # by phase
 
 
-def slot_count(first_count: int, nodes: int, least_size: int) -> int:
+def slot_count(first_count: int, people: int, least_size: int) -> int:
     """The most clusters that splits may lead to."""
-    return max(first_count, min(2 * first_count, nodes // least_size))
+    return max(first_count, min(2 * first_count, people // least_size))
 
 
 @hot
-def _grant_edits(search: Search, cluster: int, budgets: Array, needed: Array) -> bool:
+def _grant_edits(annealer: Annealer, cluster: int, budgets: Array, needed: Array) -> bool:
     """Take the edits that this cluster needs from the columns' budgets, if it may have them all."""
     for column in range(len(budgets)):
-        codes = search.clusters.gathered[: gather(search.block, search.clusters, cluster, column, NOBODY, NOBODY)]
-        needed[column] = edit_greedily(search.rules, column, codes, search.limits.unlimited_edits, search.scratch)
+        codes = annealer.grouping.gathered[: gather(annealer.block, annealer.grouping, cluster, column, NOBODY, NOBODY)]
+        needed[column] = edit_greedily(annealer.rules, column, codes, annealer.limits.unlimited_edits, annealer.scratch)
         if not 0 <= needed[column] <= budgets[column]:
             return False
     for column in range(len(budgets)):
         budgets[column] -= needed[column]
-    search.allowances[cluster] = search.clusters.gaps[cluster]
+    annealer.allowances[cluster] = annealer.grouping.gaps[cluster]
     return True
 
 
 @hot
-def _settle_overdue(search: Search, overdue: Array, most_dissolved: int, budgets: Array, needed: Array) -> int:
+def _settle_overdue(annealer: Annealer, overdue: Array, most_dissolved: int, budgets: Array, needed: Array) -> int:
     """Grant edits to the overdue clusters in order, and dissolve some of the rest. Returns how many got no grant."""
     refused = 0
     for cluster in overdue:
-        if search.clusters.gaps[cluster] > 0 and not _grant_edits(search, wide(cluster), budgets, needed):
+        if annealer.grouping.gaps[cluster] > 0 and not _grant_edits(annealer, wide(cluster), budgets, needed):
             refused += 1
             if refused <= most_dissolved:
-                dissolve(search, wide(cluster), np.inf)
+                dissolve(annealer, wide(cluster), np.inf)
     return refused
 
 
-def _review(search: Search, overdue: Array, most_dissolved: int) -> int:
+def _true_losses(annealer: Annealer) -> Array:
+    """Each cluster's loss beyond what its members would have on their own."""
+    grouping = annealer.grouping
+    return grouping.losses - np.bincount(grouping.labels, annealer.own_costs, len(grouping.losses))
+
+
+def _review(annealer: Annealer, overdue: Array, most_dissolved: int) -> int:
     """Deal out the budget afresh, first to clusters that hold a grant and then to the costliest."""
-    order = np.lexsort((-search.clusters.losses[overdue], search.allowances[overdue] == 0))
-    search.allowances[:] = 0
-    budgets = np.full(len(search.block.sensitive), search.limits.edit_budget, np.int64)
-    return _settle_overdue(search, overdue[order], most_dissolved, budgets, np.zeros_like(budgets))
+    order = np.lexsort((-_true_losses(annealer)[overdue], annealer.allowances[overdue] == 0))
+    annealer.allowances[:] = 0
+    budgets = np.full(len(annealer.block.sensitive), annealer.limits.edit_budget, np.int64)
+    return _settle_overdue(annealer, overdue[order], most_dissolved, budgets, np.zeros_like(budgets))
 
 
-def _enforce(search: Search, steps: int, temperature: float) -> bool:
+def _enforce(annealer: Annealer, steps: int, temperature: float) -> bool:
     """Leave no cluster that needs more than its granted edits. False if even a single cluster does."""
-    clusters, rounds = search.clusters, 0
-    while refused := _review(search, np.flatnonzero(clusters.gaps), 0):
-        if clusters.sizes.max() == len(clusters.labels):
+    grouping, rounds = annealer.grouping, 0
+    while refused := _review(annealer, np.flatnonzero(grouping.gaps), 0):
+        if grouping.sizes.max() == len(grouping.labels):
             return False
         rounds += 1
-        search.prices[0] = min(2 * search.prices[0], _FORBIDDEN)
-        troubled = np.flatnonzero(clusters.gaps > search.allowances)
-        run_steps(search, min(2000 * refused, 2000 + 2 * steps), temperature, troubled)
+        annealer = annealer._replace(charges=annealer.charges._replace(gap=min(2 * annealer.charges.gap, _FORBIDDEN)))
+        troubled = np.flatnonzero(grouping.gaps > annealer.allowances)
+        run_steps(annealer, min(_MENDING_STEPS * refused, _MENDING_STEPS + 2 * steps), temperature, troubled)
         if rounds > PATIENCE:
-            _review(search, np.flatnonzero(clusters.gaps), 1 + refused // 4)
+            _review(annealer, np.flatnonzero(grouping.gaps), 1 + refused // 4)
     return True
+
+
+def _typical_loss(annealer: Annealer, losses: Array) -> float:
+    """The median, so that a few hubs do not heat everyone else; the mean, for blocks of mostly identical rows."""
+    sizes = annealer.grouping.sizes
+    by_member = np.sort(losses[sizes > 0] / sizes[sizes > 0])
+    return float(max(by_member[len(by_member) // 2], 0.5 * losses.sum() / len(annealer.points), 1e-6))
+
+
+def _make_annealer(block: Block, start: Start, rules: Rules, limits: Limits, state: Array) -> Annealer:
+    people = len(start.labels)
+    count = slot_count(int(start.labels.max()) + 1, people, limits.least_size)
+    first_members, first_offsets = order_by_label(start.labels, count)
+    annealer = Annealer(
+        block=block,
+        grouping=empty_grouping(block, count),
+        rules=rules,
+        scratch=make_scratch(rules, people),
+        limits=limits,
+        own_costs=(block.own_losses * block.column_prices).sum(axis=1),
+        points=start.points,
+        nearby=start.nearby.astype(np.uint32),
+        first_members=first_members.astype(np.uint32),
+        first_offsets=first_offsets.astype(np.uint32),
+        charges=Charges(0.0, 0.0, 0.0),
+        allowances=np.zeros(count),
+        pool=np.zeros(2 * people, np.uint32),
+        keys=np.zeros(people, np.float32),
+        state=state,
+    )
+    fill(annealer, start.labels)
+    return annealer
 
 
 def anneal(
     block: Block, start: Start, rules: Rules, limits: Limits, steps: int, generator: np.random.Generator
 ) -> Annealed:
     """Lower the cost of the first clusters, each of at least the least size, by `steps` proposals."""
-    labels, nodes = start.labels, len(start.labels)
-    count = slot_count(int(labels.max()) + 1, nodes, limits.least_size)
-    clusters, strikes = empty_clusters(block, count), np.zeros(count)
-    search = Search(
-        *(block, clusters, rules, make_scratch(rules, nodes), limits, start.points, start.nearby),
-        *(*order_by_label(labels, count), np.zeros(3), np.zeros(count)),
-        *(np.zeros(2 * nodes, np.int32), np.zeros(nodes, np.float32), random_state(generator)),
-    )
-    fill(search, labels)
-    constant = float(block.category_losses.sum(dtype=np.float64)) * nodes
-    costs = [float(clusters.losses.sum() - constant)]
-    temperature, first = 0.0, max(FIRST_TEMPERATURE * min(1.0, steps / nodes / _STEPS_FOR_FULL_HEAT), LAST_TEMPERATURE)
+    annealer = _make_annealer(block, start, rules, limits, random_state(generator))
+    grouping, costs = annealer.grouping, []
+    strikes = np.zeros(len(grouping.sizes))
+    heat = max(FIRST_TEMPERATURE * min(1.0, steps / len(start.labels) / _STEPS_FOR_FULL_HEAT), LAST_TEMPERATURE)
+    cooling, penalty, temperature = power(LAST_TEMPERATURE / heat, 1 / (PHASES - 1)), FIRST_PENALTY, 0.0
     for phase in range(PHASES):
-        node_losses = clusters.losses / np.maximum(clusters.sizes, 1) - constant / nodes
-        # The median, so that a few hubs do not heat everyone else; the mean, for blocks of mostly identical rows.
-        unit = max(
-            np.sort(node_losses[clusters.sizes > 0])[np.count_nonzero(clusters.sizes) // 2],
-            0.5 * costs[-1] / nodes,
-            1e-6,
-        )
-        temperature = unit * first * (LAST_TEMPERATURE / first) ** (phase / (PHASES - 1))
-        search.prices[:] = unit * FIRST_PENALTY * PENALTY_GROWTH**phase, unit * EDIT_PRICE, temperature * MERGE_PRICE
-        run_recuts(search, int(RECUT_SHARE * steps / PHASES), temperature)
-        run_steps(search, steps // PHASES, temperature, np.flatnonzero(clusters.gaps > search.allowances))
+        losses = _true_losses(annealer)
+        costs.append(float(losses.sum()))
+        unit = _typical_loss(annealer, losses)
+        temperature = unit * heat
+        annealer = annealer._replace(charges=Charges(unit * penalty, unit * EDIT_PRICE, temperature * MERGE_PRICE))
+        run_recuts(annealer, int(RECUT_SHARE * steps / PHASES), temperature)
+        run_steps(annealer, steps // PHASES, temperature, np.flatnonzero(grouping.gaps > annealer.allowances))
         if not limits.unlimited_edits:
-            for cluster in np.argsort(-node_losses * generator.random(count))[: 1 + steps // _STEPS_PER_DISSOLVE]:
-                if clusters.sizes[cluster] <= _LARGEST_TRIAL:
-                    dissolve(search, cluster, -search.prices[2])
-        strikes = (strikes + 1) * (clusters.gaps > 0)
+            lots = -losses / np.maximum(grouping.sizes, 1) * generator.random(len(losses))
+            for cluster in np.argsort(lots, kind="stable")[: 1 + steps // _STEPS_PER_DISSOLVE]:
+                if grouping.sizes[cluster] <= _LARGEST_TRIAL:
+                    dissolve(annealer, cluster, -annealer.charges.merge)
+        strikes = (strikes + 1) * (grouping.gaps > 0)
         overdue = np.flatnonzero(strikes >= PATIENCE)
-        _review(search, overdue, int(1 + DISSOLVED_SHARE * len(overdue)) if phase >= FIRST_DISSOLVING_PHASE else 0)
-        costs.append(float(clusters.losses.sum() - constant))
-    meets_rules = _enforce(search, steps // PHASES, temperature)
-    return Annealed(renumber(clusters.labels), meets_rules, [*costs, float(clusters.losses.sum() - constant)])
+        _review(annealer, overdue, int(1 + DISSOLVED_SHARE * len(overdue)) if phase >= FIRST_DISSOLVING_PHASE else 0)
+        heat, penalty = heat * cooling, penalty * PENALTY_GROWTH
+    meets_rules = _enforce(annealer, steps // PHASES, temperature)
+    column_losses = np.zeros(len(block.column_prices))
+    add_column_losses(block, grouping, column_losses)
+    costs.append(float(_true_losses(annealer).sum()))
+    return Annealed(renumber(grouping.labels), meets_rules, column_losses, costs)

@@ -6,21 +6,25 @@ import numpy as np
 
 from kmfc_spark.arrays.chance import below, uniform
 from kmfc_spark.arrays.compiled import Array, fused, hot, wide
+from kmfc_spark.arrays.logarithms import rough_log
 from kmfc_spark.clustering.annealing.cluster_cost import (
     NOBODY,
     Block,
-    Clusters,
+    Grouping,
     degree_loss,
     degree_loss_bound,
     join,
     leave,
     refresh,
-    shape_loss,
+    row_loss,
     total_gap,
 )
 from kmfc_spark.rules.diversity import Rules, Scratch
 
+# A recut sorts its members by insertion, in time that grows with their square.
 _LARGEST_RECUT = 1000
+# One proposal in so many ignores nearness: the value that a cluster lacks may be far away.
+_FAR_PROPOSALS = 16
 
 
 class Limits(NamedTuple):
@@ -29,19 +33,28 @@ class Limits(NamedTuple):
     unlimited_edits: bool  # the paper's method, in which the number of clusters is fixed
 
 
-class Search(NamedTuple):
+class Charges(NamedTuple):
+    """What annealing adds to the clusters' losses."""
+
+    gap: float  # of one member, in a cluster that breaks a rule
+    granted_gap: float  # the same where an edit will close it
+    merge: float  # for one cluster fewer
+
+
+class Annealer(NamedTuple):
     """All that a step reads and changes."""
 
     block: Block
-    clusters: Clusters
+    grouping: Grouping
     rules: Rules
     scratch: Scratch
     limits: Limits
+    own_costs: Array  # by person: the priced `own_losses`
     points: Array
-    nearby: Array  # (nodes, some): the first clusters that each node was near to
+    nearby: Array  # (people, some): the first clusters that each person was near to
     first_members: Array  # those clusters' members, in runs
     first_offsets: Array
-    prices: Array  # of a gap of one member, of a granted edit, and of one cluster fewer
+    charges: Charges
     allowances: Array  # by cluster: the gap that a granted edit covers
     pool: Array  # working space for recuts
     keys: Array
@@ -49,213 +62,215 @@ class Search(NamedTuple):
 
 
 @fused
-def _penalty(search: Search, cluster: int, gap: float) -> float:
+def _penalty(annealer: Annealer, cluster: int, gap: float) -> float:
     if gap == 0:
         return 0.0
-    covered = gap <= search.allowances[cluster] + 1e-9
-    return float(search.prices[int(covered)] * (0.5 + gap))
+    covered = gap <= annealer.allowances[cluster] + 1e-9
+    return float((annealer.charges.granted_gap if covered else annealer.charges.gap) * (0.5 + gap))
 
 
 @fused
-def _cost(search: Search, cluster: int) -> float:
-    return float(search.clusters.losses[cluster] + _penalty(search, cluster, search.clusters.gaps[cluster]))
+def _cost(annealer: Annealer, cluster: int) -> float:
+    return float(annealer.grouping.losses[cluster] + _penalty(annealer, cluster, annealer.grouping.gaps[cluster]))
 
 
 @fused
-def _near(search: Search, node: int) -> int:
-    """A node that is likely to resemble this one; now and then, any node."""
-    if below(search.state, 16) == 0:
-        return below(search.state, len(search.nearby))
-    width = search.nearby.shape[1]
-    first = search.nearby[node, min(below(search.state, width), below(search.state, width))]
-    start = search.first_offsets[first]
-    return int(search.first_members[start + below(search.state, search.first_offsets[first + 1] - start)])
+def _near(annealer: Annealer, person: int) -> int:
+    """A person that is likely to resemble this one; now and then, any person."""
+    if below(annealer.state, _FAR_PROPOSALS) == 0:
+        return below(annealer.state, len(annealer.nearby))
+    width = annealer.nearby.shape[1]
+    first = annealer.nearby[person, min(below(annealer.state, width), below(annealer.state, width))]
+    start = annealer.first_offsets[first]
+    return int(annealer.first_members[start + below(annealer.state, annealer.first_offsets[first + 1] - start)])
 
 
 @fused
-def _mate(search: Search, node: int) -> int:
-    for _ in range(below(search.state, 8)):
-        node = search.clusters.following[node]
-    return node
+def _mate(annealer: Annealer, person: int) -> int:
+    for _ in range(below(annealer.state, 8)):
+        person = wide(annealer.grouping.following[person])
+    return int(person)
 
 
 @fused
-def _try_exchange(search: Search, node: int, target: int, partner: int, tolerance: float) -> None:
-    """Move `node` to `target`, and `partner` back, unless the cost rises by more than `tolerance`.
+def _try_exchange(annealer: Annealer, person: int, target: int, partner: int, tolerance: float) -> None:
+    """Move `person` to `target`, and `partner` back, unless the cost rises by more than `tolerance`.
 
     The parts of the cost are priced cheapest first, so that most proposals end early.
     """
-    block, clusters, source = search.block, search.clusters, wide(search.clusters.labels[node])
-    slack = tolerance + _cost(search, source) + _cost(search, target)
-    slack -= shape_loss(block, clusters, source, node, partner) + shape_loss(block, clusters, target, partner, node)
-    bound = degree_loss_bound(block, clusters, source, node, partner)
-    if slack < bound + degree_loss_bound(block, clusters, target, partner, node):
+    block, grouping, source = annealer.block, annealer.grouping, wide(annealer.grouping.labels[person])
+    slack = tolerance + _cost(annealer, source) + _cost(annealer, target)
+    slack -= row_loss(block, grouping, source, person, partner) + row_loss(block, grouping, target, partner, person)
+    bound = degree_loss_bound(block, grouping, source, person, partner)
+    if slack < bound + degree_loss_bound(block, grouping, target, partner, person):
         return
-    slack -= degree_loss(block, clusters, source, node, partner) + degree_loss(block, clusters, target, partner, node)
+    slack -= degree_loss(block, grouping, source, person, partner) + degree_loss(
+        block, grouping, target, partner, person
+    )
     if slack < 0:
         return
-    source_gap = total_gap(block, clusters, source, node, partner, search.rules, search.scratch)
-    slack -= _penalty(search, source, source_gap)
+    source_gap = total_gap(block, grouping, source, person, partner, annealer.rules, annealer.scratch)
+    slack -= _penalty(annealer, source, source_gap)
     if slack < 0:
         return
-    target_gap = total_gap(block, clusters, target, partner, node, search.rules, search.scratch)
-    if slack < _penalty(search, target, target_gap):
+    target_gap = total_gap(block, grouping, target, partner, person, annealer.rules, annealer.scratch)
+    if slack < _penalty(annealer, target, target_gap):
         return
-    leave(block, clusters, node)
-    join(block, clusters, target, node)
-    if partner != NOBODY:
-        leave(block, clusters, partner)
-        join(block, clusters, source, partner)
-    refresh(block, clusters, source, source_gap)
-    refresh(block, clusters, target, target_gap)
+    leave(block, grouping, person)
+    join(block, grouping, target, person)
+    if partner >= 0:
+        leave(block, grouping, partner)
+        join(block, grouping, source, partner)
+    refresh(block, grouping, source, source_gap)
+    refresh(block, grouping, target, target_gap)
 
 
 @hot
-def run_steps(search: Search, steps: int, temperature: float, troubled: Array) -> None:
-    """Propose swaps and moves: node by node, and as often again for the `troubled` clusters' members."""
-    clusters, nodes = search.clusters, len(search.nearby)
-    turn = below(search.state, nodes)
+def run_steps(annealer: Annealer, steps: int, temperature: float, troubled: Array) -> None:
+    """Propose swaps and moves: person by person, and as often again for the `troubled` clusters' members."""
+    grouping, people = annealer.grouping, len(annealer.nearby)
+    turn = below(annealer.state, people)
     for step in range(steps):
-        turn = turn + 1 if turn + 1 < nodes else 0
-        node = turn
+        turn = turn + 1 if turn + 1 < people else 0
+        person = turn
         if len(troubled) and step % 4 == 0:
-            cluster = troubled[below(search.state, len(troubled))]
-            if clusters.gaps[cluster] > search.allowances[cluster]:
-                node = _mate(search, wide(clusters.heads[cluster]))
-        other = _near(search, node)
-        kind = below(search.state, 8)
+            cluster = troubled[below(annealer.state, len(troubled))]
+            if grouping.gaps[cluster] > annealer.allowances[cluster]:
+                person = _mate(annealer, wide(grouping.heads[cluster]))
+        other = _near(annealer, person)
+        kind = below(annealer.state, 8)
         if kind & 1:
-            node, other = other, node
-        target = wide(clusters.labels[other])
-        if target != clusters.labels[node]:
-            can_move = kind < 4 and clusters.sizes[clusters.labels[node]] > search.limits.least_size
-            partner = NOBODY if can_move else _mate(search, other)
-            _try_exchange(search, node, target, partner, -temperature * np.log(uniform(search.state)))
+            person, other = other, person
+        target = wide(grouping.labels[other])
+        if target != grouping.labels[person]:
+            can_move = kind < 4 and grouping.sizes[grouping.labels[person]] > annealer.limits.least_size
+            partner = NOBODY if can_move else _mate(annealer, other)
+            _try_exchange(annealer, person, target, partner, -temperature * rough_log(uniform(annealer.state)))
 
 
 @hot
-def _refresh(search: Search, cluster: int) -> None:
+def _refresh(annealer: Annealer, cluster: int) -> None:
     gap = 0.0
-    if search.clusters.sizes[cluster]:
-        gap = total_gap(search.block, search.clusters, cluster, NOBODY, NOBODY, search.rules, search.scratch)
-    refresh(search.block, search.clusters, cluster, gap)
+    if annealer.grouping.sizes[cluster]:
+        gap = total_gap(annealer.block, annealer.grouping, cluster, NOBODY, NOBODY, annealer.rules, annealer.scratch)
+    refresh(annealer.block, annealer.grouping, cluster, gap)
 
 
 @hot
-def _line_up(search: Search, count: int) -> None:
+def _line_up(annealer: Annealer, count: int) -> None:
     """Sort the pool along the line between two of its members, or shuffle it if they are alike."""
-    pool, keys, points = search.pool, search.keys, search.points
-    one = points[pool[below(search.state, count)]]
-    other = points[pool[below(search.state, count)]] if below(search.state, 8) else one
+    pool, keys, points = annealer.pool, annealer.keys, annealer.points
+    one = points[pool[below(annealer.state, count)]]
+    other = points[pool[below(annealer.state, count)]] if below(annealer.state, 8) else one
     for position in range(count):
-        node, key, hole = pool[position], np.float32(0), position
+        person, key, hole = pool[position], np.float32(0), position
         for axis in range(len(one)):
-            key += points[node, axis] * (one[axis] - other[axis])
-        key += np.float32(1e-6 * uniform(search.state))
+            key += points[person, axis] * (one[axis] - other[axis])
+        key += np.float32(1e-6 * uniform(annealer.state))
         while hole and keys[hole - 1] > key:
             pool[hole], keys[hole] = pool[hole - 1], keys[hole - 1]
             hole -= 1
-        pool[hole], keys[hole] = node, key
+        pool[hole], keys[hole] = person, key
 
 
 @hot
-def _reseat(search: Search, node: int, cluster: int) -> None:
-    if search.clusters.labels[node] != cluster:
-        leave(search.block, search.clusters, node)
-        join(search.block, search.clusters, cluster, node)
+def _move(annealer: Annealer, person: int, cluster: int) -> None:
+    if annealer.grouping.labels[person] != cluster:
+        leave(annealer.block, annealer.grouping, person)
+        join(annealer.block, annealer.grouping, cluster, person)
 
 
 @hot
-def _try_recut(search: Search, one: int, other: int, tolerance: float) -> None:
+def _try_recut(annealer: Annealer, one: int, other: int, tolerance: float) -> None:
     """Pool two clusters, the second of which may be empty, and cut them at the widest gap along a line or not at all.
 
     This merges, splits, and moves whole runs of like rows, which single moves could only do uphill.
     """
-    clusters, pool, keys, least = search.clusters, search.pool, search.keys, search.limits.least_size
-    count, first_size, half = 0, clusters.sizes[one], len(pool) // 2
+    grouping, pool, keys, least = annealer.grouping, annealer.pool, annealer.keys, annealer.limits.least_size
+    count, first_size, half = 0, grouping.sizes[one], len(pool) // 2
     for cluster in (one, other):
-        node = clusters.heads[cluster]
-        for _ in range(clusters.sizes[cluster]):
-            pool[count] = pool[half + count] = node
-            node, count = clusters.following[node], count + 1
+        person = grouping.heads[cluster]
+        for _ in range(grouping.sizes[cluster]):
+            pool[count] = pool[half + count] = person
+            person, count = grouping.following[person], count + 1
     cut, widest = count, -1.0
-    if count == first_size or search.limits.unlimited_edits or below(search.state, 4):
-        _line_up(search, count)
+    if count == first_size or annealer.limits.unlimited_edits or below(annealer.state, 4):
+        _line_up(annealer, count)
         for position in range(least, count - least + 1):
-            width = (keys[position] - keys[position - 1] + 1e-9) * uniform(search.state)
+            width = (keys[position] - keys[position - 1] + 1e-9) * uniform(annealer.state)
             if width > widest:
                 cut, widest = position, width
-    slack = tolerance + _cost(search, one) + _cost(search, other)
-    slack += search.prices[2] * (int(cut < count) - int(first_size < count))
-    old_gap, other_old_gap = clusters.gaps[one], clusters.gaps[other]
+    slack = tolerance + _cost(annealer, one) + _cost(annealer, other)
+    slack += annealer.charges.merge * (int(cut < count) - int(first_size < count))
+    old_gap, other_old_gap = grouping.gaps[one], grouping.gaps[other]
     for position in range(count):
-        _reseat(search, wide(pool[position]), one if position < cut else other)
-    refresh(search.block, clusters, one, 0.0)
-    refresh(search.block, clusters, other, 0.0)
+        _move(annealer, wide(pool[position]), one if position < cut else other)
+    refresh(annealer.block, grouping, one, 0.0)
+    refresh(annealer.block, grouping, other, 0.0)
     # The parts must keep every rule, or recuts would sweep all breaches into one cluster that nothing can mend.
-    if clusters.losses[one] + clusters.losses[other] <= slack:
-        _refresh(search, one)
-        _refresh(search, other)
-        if clusters.gaps[one] + clusters.gaps[other] == 0:
+    if grouping.losses[one] + grouping.losses[other] <= slack:
+        _refresh(annealer, one)
+        _refresh(annealer, other)
+        if grouping.gaps[one] + grouping.gaps[other] == 0:
             return
     for position in range(count):
-        _reseat(search, wide(pool[half + position]), one if position < first_size else other)
-    refresh(search.block, clusters, one, old_gap)
-    refresh(search.block, clusters, other, other_old_gap)
+        _move(annealer, wide(pool[half + position]), one if position < first_size else other)
+    refresh(annealer.block, grouping, one, old_gap)
+    refresh(annealer.block, grouping, other, other_old_gap)
 
 
 @hot
-def run_recuts(search: Search, work: int, temperature: float) -> None:
+def run_recuts(annealer: Annealer, work: int, temperature: float) -> None:
     """Propose recuts until they have handled `work` members."""
-    clusters, spare = search.clusters, 0
+    grouping, spare = annealer.grouping, 0
     while work > 0:
-        node = below(search.state, len(search.nearby))
-        one, other = wide(clusters.labels[node]), wide(clusters.labels[_near(search, node)])
+        person = below(annealer.state, len(annealer.nearby))
+        one, other = wide(grouping.labels[person]), wide(grouping.labels[_near(annealer, person)])
         if one == other:
-            for _ in range(len(clusters.sizes) if clusters.sizes[one] >= 2 * search.limits.least_size else 0):
-                spare = (spare + 1) % len(clusters.sizes)
-                if clusters.sizes[spare] == 0:
+            for _ in range(len(grouping.sizes) if grouping.sizes[one] >= 2 * annealer.limits.least_size else 0):
+                spare = (spare + 1) % len(grouping.sizes)
+                if grouping.sizes[spare] == 0:
                     other = spare
-                    search.allowances[other] = 0.0
+                    annealer.allowances[other] = 0.0
                     break
-        size = clusters.sizes[one] + clusters.sizes[other]
+        size = grouping.sizes[one] + grouping.sizes[other]
         work -= 1 if one == other else size + size * size // 256
         if one != other and size <= _LARGEST_RECUT:
-            _try_recut(search, one, other, -temperature * np.log(uniform(search.state)))
+            _try_recut(annealer, one, other, -temperature * rough_log(uniform(annealer.state)))
 
 
 @hot
-def fill(search: Search, labels: Array) -> None:
-    for node in range(len(labels)):
-        join(search.block, search.clusters, wide(labels[node]), node)
-    for cluster in range(len(search.clusters.sizes)):
-        _refresh(search, cluster)
+def fill(annealer: Annealer, labels: Array) -> None:
+    for person in range(len(labels)):
+        join(annealer.block, annealer.grouping, wide(labels[person]), person)
+    for cluster in range(len(annealer.grouping.sizes)):
+        _refresh(annealer, cluster)
 
 
 @hot
-def dissolve(search: Search, cluster: int, tolerance: float) -> None:
+def dissolve(annealer: Annealer, cluster: int, tolerance: float) -> None:
     """Give each member to the cluster where it costs least, unless the cost rises by more than `tolerance` in all."""
-    block, clusters, size = search.block, search.clusters, search.clusters.sizes[cluster]
-    slack, moved = tolerance + _cost(search, cluster), 0
-    while clusters.sizes[cluster] and size < len(search.nearby):
-        node = wide(clusters.heads[cluster])
+    block, grouping, size = annealer.block, annealer.grouping, annealer.grouping.sizes[cluster]
+    slack, moved = tolerance + _cost(annealer, cluster), 0
+    while grouping.sizes[cluster] and size < len(annealer.nearby):
+        person = wide(grouping.heads[cluster])
         best, least = cluster, slack
-        for target in range(len(clusters.sizes)):
-            if target == cluster or clusters.sizes[target] == 0:
+        for target in range(len(grouping.sizes)):
+            if target == cluster or grouping.sizes[target] == 0:
                 continue
-            rise = shape_loss(block, clusters, target, NOBODY, node) - _cost(search, target)
-            if rise + degree_loss_bound(block, clusters, target, NOBODY, node) < least:
-                gap = total_gap(block, clusters, target, NOBODY, node, search.rules, search.scratch)
-                rise += degree_loss(block, clusters, target, NOBODY, node) + _penalty(search, target, gap)
+            rise = row_loss(block, grouping, target, NOBODY, person) - _cost(annealer, target)
+            if rise + degree_loss_bound(block, grouping, target, NOBODY, person) < least:
+                gap = total_gap(block, grouping, target, NOBODY, person, annealer.rules, annealer.scratch)
+                rise += degree_loss(block, grouping, target, NOBODY, person) + _penalty(annealer, target, gap)
                 if rise < least:
                     best, least = target, rise
         if best == cluster:
             break
-        _reseat(search, node, best)
-        _refresh(search, best)
-        search.pool[moved], moved, slack = node, moved + 1, slack - least
-    for node in search.pool[: moved if moved < size else 0]:
-        target = wide(clusters.labels[node])
-        _reseat(search, wide(node), cluster)
-        _refresh(search, target)
-    _refresh(search, cluster)
+        _move(annealer, person, best)
+        _refresh(annealer, best)
+        annealer.pool[moved], moved, slack = person, moved + 1, slack - least
+    for person in annealer.pool[: moved if moved < size else 0]:
+        target = wide(grouping.labels[person])
+        _move(annealer, wide(person), cluster)
+        _refresh(annealer, target)
+    _refresh(annealer, cluster)
