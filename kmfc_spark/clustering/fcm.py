@@ -11,6 +11,7 @@ import numpy as np
 from kmfc_spark.arrays.chance import below, random_state, uniform
 from kmfc_spark.arrays.compiled import Array, hot, kernel
 from kmfc_spark.arrays.logarithms import power
+from kmfc_spark.arrays.typed import Float64Matrix, Float64s
 
 # At the usual fuzziness, a fifth membership is as good as zero.
 KEPT_MEMBERSHIPS = 4
@@ -30,8 +31,8 @@ class Nearest(NamedTuple):
 class PartialSums(NamedTuple):
     """Eq. 5's numerators (centres, width) and denominators (centres), and Eq. 1's objective, over some points."""
 
-    weighted_points: Array
-    weights: Array
+    weighted_points: Float64Matrix
+    weights: Float64s
     objective: float
 
 
@@ -106,9 +107,9 @@ def _accumulate(points: Array, nearest: Nearest, centre_count: int, fuzziness: f
     return sums, weights, objective
 
 
-def partial_sums(points: Array, centres: Array, fuzziness: float, kept: int = KEPT_MEMBERSHIPS) -> PartialSums:
-    """The map of one iteration. A point belongs only to its `kept` nearest centres."""
-    return PartialSums(*_accumulate(points, nearest_centres(points, centres, kept), len(centres), fuzziness))
+def sums_of(points: Array, nearest: Nearest, centre_count: int, fuzziness: float) -> PartialSums:
+    """The map of one iteration. A point belongs only to the centres that are `nearest`."""
+    return PartialSums(*_accumulate(points, nearest, centre_count, fuzziness))
 
 
 def updated_centres(centres: Array, parts: Sequence[PartialSums]) -> Array:
@@ -147,7 +148,7 @@ def fuzzy_c_means(
     """The centres after some iterations on one machine, and the objective before each."""
     objectives = []
     for _ in range(iterations):
-        sums = partial_sums(points, centres, fuzziness, kept)
+        sums = sums_of(points, nearest_centres(points, centres, kept), len(centres), fuzziness)
         centres = updated_centres(centres, [sums])
         objectives.append(sums.objective)
     return centres, objectives

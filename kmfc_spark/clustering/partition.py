@@ -1,122 +1,157 @@
 """FCM as map-reduce: executors return partial centroid sums, and the driver updates the centroids.
 
-Groups are split, all of a level in the same Spark jobs, until each fits a task.
+It splits the people into parts until each fits a task. All parts of a level share the same Spark jobs, and after each
+level a part has shards of its own, so that no shard reports on more than its own part's centres.
 """
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
-from kmfc_spark.arrays.runs import renumber, runs_by_label
-from kmfc_spark.clustering.blocks import (
-    SAMPLE_PER_CENTRE,
-    Census,
-    Demand,
-    cut_if_stuck,
-    deal_evenly,
-    fan_out,
-    first_centres,
-    merge_lopsided,
-    take_census,
-)
-from kmfc_spark.clustering.describe import Described
-from kmfc_spark.clustering.fcm import PartialSums, nearest_centres, partial_sums, updated_centres
+from kmfc_spark.arrays.keyed import Chance
+from kmfc_spark.arrays.runs import runs_by_label
+from kmfc_spark.arrays.typed import Float32Matrix
+from kmfc_spark.clustering.blocks import SAMPLE_PER_CENTRE, STUCK_SHARE, child_count, first_centres
+from kmfc_spark.clustering.fcm import KEPT_MEMBERSHIPS, PartialSums, nearest_centres, sums_of, updated_centres
+from kmfc_spark.clustering.mixing import Census, merge_lopsided, take_census
 from kmfc_spark.clustering.plan import Plan
-from kmfc_spark.secret import Secret
-from kmfc_spark.spark.shards import Shards
+from kmfc_spark.clustering.points import points_of
+from kmfc_spark.clustering.prices import Prices
+from kmfc_spark.clustering.traits import Traits
+from kmfc_spark.spark.shards import Shards, join, take
 
-ITERATIONS = 2
+# The passes end when one lowers Eq. 1 by less than this share, or after so many. More left the final loss as it was.
+CONVERGED, MOST_PASSES = 0.02, 3
+# One level then serves about ten million people, and a pass still takes less than reading them.
+_MOST_CHILDREN = 256
+
+
+class Part(NamedTuple):
+    shards: range
+    size: int
+    can_split: bool
 
 
 class Partition(NamedTuple):
-    """Each node's group, and the task that clusters each group."""
-
-    groups: Array
-    tasks: Array
-
-
-def _members(
-    labels: Array, centres: dict[int, Array], shard: Described, plan: Plan
-) -> Iterator[tuple[int, Array, Array]]:
-    """For each group that is being split: its rows in this shard, and their points."""
-    points, runs = shard.points(plan.prices), runs_by_label(labels[shard.nodes], labels.max() + 1)
-    for group in centres:
-        yield group, runs[group], points[runs[group]]
+    tasks: Shards[Traits]
+    sizes: Array  # by task; close to the truth where a part was dealt out to several
+    objectives: list[float]  # Eq. 1 at each pass of the first level
 
 
-def _sum(labels: Array, centres: dict[int, Array], plan: Plan, _: int, shard: Described) -> dict[int, PartialSums]:
-    members = _members(labels, centres, shard, plan)
-    return {group: partial_sums(points, centres[group], plan.search.fuzziness) for group, _, points in members}
+class Pass(NamedTuple):
+    """What one shard reports on its part's centres."""
+
+    sums: PartialSums
+    census: Census
 
 
-def _assign(labels: Array, centres: dict[int, Array], plan: Plan, _: int, shard: Described) -> Array:
-    children = np.zeros(len(shard.nodes), np.uint8)
-    for group, rows, points in _members(labels, centres, shard, plan):
-        children[rows] = nearest_centres(points, centres[group], 1).centres[:, 0]
-    return children
+class _Route(NamedTuple):
+    """Where one shard's people go: by nearest centre, to `counts` shards from `firsts`. No centres: all alike."""
+
+    centres: Array | None
+    firsts: Array
+    counts: Array
 
 
-def iterate(described: Shards, labels: Array, centres: dict[int, Array], plan: Plan) -> dict[int, Array]:
-    """One FCM iteration within every group in `centres`."""
-    sums = described.collect(partial(_sum, labels, centres, plan))
-    return {group: updated_centres(centres[group], [shard[group] for shard in sums]) for group in centres}
+def _sample(
+    sizes: dict[int, int], plan: Plan, prices: Prices, chance: Chance, shard: int, traits: Traits
+) -> tuple[Traits, Float32Matrix]:
+    rows = chance.generator("sample", shard).permutation(len(traits.people))[: sizes.get(shard, 0)]
+    return traits, points_of(take(traits, rows), plan, prices, local=False)
 
 
-def _start(described: Shards, large: dict[int, Array], plan: Plan, generator: np.random.Generator) -> dict[int, Array]:
-    """Each large group's first centres, from a sample of its members."""
-    counts = {group: fan_out(len(members), plan.group_size) for group, members in large.items()}
-    samples = {group: generator.choice(large[group], SAMPLE_PER_CENTRE * count) for group, count in counts.items()}
-    wanted = np.unique(np.concatenate(list(samples.values())))
-    found = described.collect(
-        lambda _, shard: shard.take(np.flatnonzero(np.isin(shard.nodes, wanted))).points(plan.prices)
-    )
-    points = np.concatenate(found)
-    return {
-        group: first_centres(points[np.searchsorted(wanted, sample)], counts[group], plan.search.fuzziness, generator)
-        for group, sample in samples.items()
-    }
+def _pass(centres: dict[int, Array], plan: Plan, prices: Prices, shard: int, traits: Traits) -> list[Pass]:
+    if shard not in centres:
+        return []
+    points, count = points_of(traits, plan, prices, local=False), len(centres[shard])
+    nearest = nearest_centres(points, centres[shard], KEPT_MEMBERSHIPS)
+    census = take_census(nearest.centres[:, 0].copy(), count, points, traits.sensitive, plan.mixture)
+    return [Pass(sums_of(points, nearest, count, plan.fuzziness), census)]
 
 
-def _split(described: Shards, node_count: int, plan: Plan, generator: np.random.Generator) -> Array:
-    labels = np.zeros(node_count, np.int32)
+def converge(
+    people: Shards[Traits], centres: dict[Part, Array], plan: Plan, prices: Prices
+) -> tuple[dict[Part, Array], dict[Part, Census], list[float]]:
+    """FCM within each part: the last centres, the census of the people nearest to each, and Eq. 1 by pass."""
+    objectives: list[float] = []
     while True:
-        runs = runs_by_label(labels, labels.max() + 1)
-        large = {group: run for group, run in enumerate(runs) if len(run) > 2 * plan.group_size}
-        if not large:
-            return labels
-        centres = _start(described, large, plan, generator)
-        for _ in range(ITERATIONS):
-            centres = iterate(described, labels, centres, plan)
-        children = np.concatenate(described.collect(partial(_assign, labels, centres, plan)))
-        labels = labels.copy()
-        for group, members in large.items():
-            labels[members] = labels.max() + 1 + cut_if_stuck(children[members].astype(np.int32), len(centres[group]))
-        labels = renumber(labels)
+        by_shard = {shard: own for part, own in centres.items() for shard in part.shards}
+        reports = people.collect(partial(_pass, by_shard, plan, prices))
+        passes = {part: [reports[shard][0] for shard in part.shards] for part in centres}
+        objectives.append(sum(report.sums.objective for own in passes.values() for report in own))
+        if len(objectives) == MOST_PASSES or (
+            len(objectives) > 1 and objectives[-1] >= (1 - CONVERGED) * objectives[-2]
+        ):
+            break
+        centres = {part: updated_centres(centres[part], [p.sums for p in own]) for part, own in passes.items()}
+    fields = {part: zip(*(report.census for report in own), strict=True) for part, own in passes.items()}
+    return centres, {part: Census(*(np.sum(f, axis=0) for f in own)) for part, own in fields.items()}, objectives
 
 
-def _census(labels: Array, demand: Demand, plan: Plan, _: int, shard: Described) -> Census:
-    bins = plan.bins_of(plan.encoder.sensitive(shard.table))
-    return take_census(labels[shard.nodes], labels.max() + 1, shard.points(plan.prices), bins, demand)
+def _send(routes: list[_Route], plan: Plan, prices: Prices, shard: int, traits: Traits) -> Iterator[tuple[int, Traits]]:
+    route, targets = routes[shard], np.zeros(len(traits.people), np.int32)
+    if route.centres is not None:
+        targets = nearest_centres(points_of(traits, plan, prices, local=False), route.centres, 1).centres[:, 0]
+    targets = route.firsts[targets] + traits.people % route.counts[targets]
+    first, end = int(route.firsts.min()), int((route.firsts + route.counts).max())
+    for target, rows in enumerate(runs_by_label(targets - first, end - first), first):
+        yield target, take(traits, rows)
 
 
-def _spread_over_tasks(sizes: Array, task_size: int) -> Array:
-    """Largest group first, each to the emptiest task."""
-    loads, tasks = np.zeros(min(len(sizes), 2 * -(-sizes.sum() // (2 * task_size)))), np.empty(len(sizes), np.int32)
-    for group in np.argsort(-sizes, kind="stable"):
-        tasks[group] = np.argmin(loads)
-        loads[tasks[group]] += sizes[group]
-    return tasks
+def _next_level(
+    parts: list[Part], centres: dict[Part, Array], censuses: dict[Part, Census], plan: Plan
+) -> tuple[list[Part], list[_Route]]:
+    """The new parts, and each old shard's route."""
+    children: list[Part] = []
+    routes = []
+
+    def add(size: int, shard_count: int, can_split: bool) -> range:
+        first = children[-1].shards.stop if children else 0
+        children.append(Part(range(first, first + shard_count), size, can_split))
+        return children[-1].shards
+
+    for part in parts:
+        if part not in centres:
+            shards = add(part.size, len(part.shards), False)
+            routes += [_Route(None, np.array([shard]), np.ones(1, np.int64)) for shard in shards]
+            continue
+        labels = merge_lopsided(censuses[part], plan.mixture)
+        sizes = np.bincount(labels, censuses[part].sizes).astype(np.int64).tolist()
+        # A child that cannot be split is dealt out, and each of its shards becomes a task.
+        ranges = [add(size, -(-size // (2 * plan.task_size)), size < STUCK_SHARE * part.size) for size in sizes]
+        firsts, counts = np.array([shards.start for shards in ranges]), np.array([len(shards) for shards in ranges])
+        routes += [_Route(centres[part], firsts[labels], counts[labels])] * len(part.shards)
+    return children, routes
 
 
-def partition(described: Shards, node_count: int, plan: Plan, secret: Secret) -> Partition:
-    generator = secret.generator("partition")
-    groups = _split(described, node_count, plan, generator)
-    if groups.any():
-        parts = described.collect(partial(_census, groups, plan.demand, plan))
-        census = Census(*(np.sum(field, axis=0) for field in zip(*parts, strict=True)))
-        groups = merge_lopsided(census, plan.histogram, plan.demand)[groups]
-        groups = deal_evenly(groups, 3 * plan.group_size, generator.permutation(node_count))
-    return Partition(groups, _spread_over_tasks(np.bincount(groups), 2 * plan.group_size))
+def _to_one_task(_: int, traits: Traits) -> Iterator[tuple[int, Traits]]:
+    yield 0, traits
+
+
+def partition(people: Shards[Traits], plan: Plan, prices: Prices, chance: Chance, caches: ExitStack) -> Partition:
+    """Tasks of similar people. What it caches on the way is freed with `caches`."""
+    parts, curves = [Part(range(people.count), plan.people, True)], []
+    if plan.people <= 2 * plan.task_size:
+        tasks = people if people.count == 1 else people.exchange(1, _to_one_task).map(lambda _, mail: join(mail))
+        return Partition(tasks, np.array([plan.people]), [])
+    while large := [part for part in parts if part.can_split and part.size > 2 * plan.task_size]:
+        chance = chance.given("level")
+        # An even number of tasks keeps an even number of cores busy.
+        counts = {part: min((child_count(part.size, plan.task_size) + 1) // 2 * 2, _MOST_CHILDREN) for part in large}
+        sizes = {s: -(-SAMPLE_PER_CENTRE * counts[part] // len(part.shards)) for part in large for s in part.shards}
+        people, samples = people.keep(partial(_sample, sizes, plan, prices, chance))
+        caches.callback(people.free)
+        generator, starts = chance.generator("centres"), {}
+        for part in large:
+            sample = np.concatenate(samples[part.shards.start : part.shards.stop])
+            starts[part] = first_centres(sample, counts[part], plan.fuzziness, generator)
+        centres, censuses, objectives = converge(people, starts, plan, prices)
+        curves.append(objectives)
+        parts, routes = _next_level(parts, centres, censuses, plan)
+        people = people.exchange(parts[-1].shards.stop, partial(_send, routes, plan, prices)).map(lambda _, m: join(m))
+    task_sizes = [part.size // len(part.shards) for part in parts for _ in part.shards]
+    return Partition(people, np.array(task_sizes), curves[0])

@@ -15,7 +15,7 @@ class Tree(NamedTuple):
     leaves: Array  # by code; the missing value is the last leaf, directly under the root
     labels: Array  # (leaves, levels)
     last_leaves: Array  # (leaves, levels)
-    losses: Array  # (leaves, levels): the label's NCP
+    holders: Array  # (leaves, levels): the people under the label
 
 
 def build_tree(column: Column, values: Values) -> Tree:
@@ -27,10 +27,11 @@ def build_tree(column: Column, values: Values) -> Tree:
     # A label ends where it, or any label above it, changes.
     ends = np.ones(labels.shape, bool)
     ends[:-1] = np.logical_or.accumulate((labels[1:] != labels[:-1])[:, ::-1], axis=1)[:, ::-1]
-    last_leaves, losses = np.empty(labels.shape, np.int32), np.empty(labels.shape, np.float32)
+    last_leaves, holders = np.empty(labels.shape, np.int32), np.empty(labels.shape, np.int64)
+    through = np.cumsum(values.counts[[*order, -1]])
     for level in range(labels.shape[1]):
         lasts = np.flatnonzero(ends[:, level])
         widths = np.diff(lasts, prepend=-1)
         last_leaves[:, level] = np.repeat(lasts, widths)
-        losses[:, level] = np.minimum(np.repeat(widths - 1, widths) / max(np.count_nonzero(values.counts) - 1, 1), 1)
-    return Tree(np.append(np.argsort(order), len(order)).astype(np.int32), labels, last_leaves, losses)
+        holders[:, level] = np.repeat(np.diff(through[lasts], prepend=0), widths)
+    return Tree(np.append(np.argsort(order), len(order)).astype(np.int32), labels, last_leaves, holders)

@@ -43,15 +43,14 @@ def passing_shares(rules: Rules, size: int) -> Array:
     return np.array([_share(rules, column, size, 5 * _SAMPLES, False) for column in range(len(rules.t))])
 
 
-def workable_size(rules: Rules, least: int, most: int, unlimited_edits: bool) -> int:
-    """The smallest size from `least` to `most` at which a fair share of random clusters meets every column's rules."""
+def workable_size(rules: Rules, column: int, least: int, most: int, unlimited_edits: bool) -> int:
+    """The smallest size from `least` to `most` at which a fair share of random clusters meets a column's rules."""
     size = least
-    for column in range(len(rules.t)):
-        while size < most:
-            editing = unlimited_edits and size <= _MOST_EDITED_SIZE
-            if _share(rules, column, size, 10 if editing else _SAMPLES, editing) >= _LUCKY_SHARE:
-                break
-            size += 1 + size // 16
+    while size < most:
+        editing = unlimited_edits and size <= _MOST_EDITED_SIZE
+        if _share(rules, column, size, 10 if editing else _SAMPLES, editing) >= _LUCKY_SHARE:
+            break
+        size += 1 + size // 16
     return min(size, most)
 
 

@@ -1,8 +1,8 @@
 """Simulated annealing of a block's clusters, which also grows them where the rules demand it.
 
-A breach of L, T or gain costs a penalty that rises with every phase, so the cheapest are mended first. A cluster that stays
-in breach is granted an edit if one suffices and the budget allows, and else, in the end, dissolved into the others.
-The penalty is the same for all: one that rose by cluster would only drive breaches from cluster to cluster.
+A breach of L, T or gain costs a penalty that rises with every phase, so the cheapest are mended first. A cluster that
+stays in breach is granted an edit if one suffices and the budget allows, and else, in the end, dissolved into the
+others. The penalty is the same for all: one that rose by cluster would only drive breaches from cluster to cluster.
 """
 
 from typing import NamedTuple

@@ -1,0 +1,94 @@
+"""What a search tells the summary and the report about itself, as JSON."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.clustering.cluster_block import Curves
+from kmfc_spark.clustering.plan import Plan
+from kmfc_spark.clustering.prices import StoredPrices
+from kmfc_spark.clustering.wolves import edit_pack
+from kmfc_spark.clustering.wolves.price_pack import Hunt
+from kmfc_spark.columns.domains import Columns
+
+
+class Losses(TypedDict):
+    """As the verifier defines them, but before ranges are rounded and before degrees are made to add up."""
+
+    columns: dict[str, float]
+    degree: float
+    search: float
+
+
+class PricePackFigures(TypedDict):
+    wolves: int
+    iterations: int
+    sampled_people: int
+    # The goal on the sample, under the fixed prices and under alpha's, and the share by which it fell.
+    fixed_loss: float
+    best_loss: float
+    gain: float
+    prices: StoredPrices
+
+
+class EditPackFigures(TypedDict):
+    wolves: int
+    iterations: int  # at most
+    clusters: int  # in which the greedy wolf was not known to be the best
+    gain: float  # the share by which Eq. 7's loss fell below the greedy wolves'
+
+
+class WolfFigures(TypedDict):
+    """None for a pack that did not run."""
+
+    prices: PricePackFigures | None
+    edits: EditPackFigures | None
+
+
+class SearchFigures(TypedDict):
+    loss: Losses
+    # Costs over time: "partition" (map-reduce FCM), "wolves" (the pack over prices), "fcm", "annealing" and "edits".
+    convergence: dict[str, list[float]]
+    wolves: WolfFigures
+
+
+def losses_of(by_term: Array, columns: Columns, plan: Plan) -> Losses:
+    *searched, degree = by_term.tolist()
+    by_name = dict.fromkeys((domain.name for domain in columns.quasi_identifiers), 0.0)
+    by_name.update(zip(plan.scales.names, searched, strict=True))
+    terms = len(by_name) + bool(plan.goal.counts[-1])
+    return Losses(columns=by_name, degree=degree, search=float(np.sqrt(np.square(by_term).sum() / max(terms, 1))))
+
+
+def _fall(before: float, after: float) -> float:
+    return float(1 - after / before) if before else 0.0
+
+
+def search_figures(
+    loss: Losses, partition: list[float], curves: Curves, hunt: Hunt | None, edit_hunts: int, prices: StoredPrices
+) -> SearchFigures:
+    wolves = WolfFigures(prices=None, edits=None)
+    if hunt is not None:
+        wolves["prices"] = PricePackFigures(
+            wolves=hunt.size.wolves,
+            iterations=hunt.size.iterations,
+            sampled_people=int(hunt.size.people),
+            fixed_loss=hunt.scores[0],
+            best_loss=hunt.scores[-1],
+            gain=_fall(hunt.scores[0], hunt.scores[-1]),
+            prices=prices,
+        )
+    if edit_hunts:
+        gain = _fall(curves.edits[0], curves.edits[-1])
+        wolves["edits"] = EditPackFigures(
+            wolves=edit_pack.WOLVES, iterations=edit_pack.ITERATIONS, clusters=edit_hunts, gain=gain
+        )
+    convergence = {
+        "partition": partition,
+        "wolves": hunt.scores if hunt else [],
+        "fcm": curves.fcm.tolist(),
+        "annealing": curves.annealing.tolist(),
+        "edits": curves.edits.tolist() if edit_hunts else [],
+    }
+    return SearchFigures(loss=loss, convergence=convergence, wolves=wolves)

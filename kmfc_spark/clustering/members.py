@@ -1,0 +1,66 @@
+"""One task's work: it cuts its people into blocks, and clusters and protects each block."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kmfc_spark.arrays.keyed import Chance
+from kmfc_spark.arrays.typed import Float64s, Int32Matrix, Int32s
+from kmfc_spark.clustering.blocks import blocks_of
+from kmfc_spark.clustering.cluster_block import Curves, cluster_block
+from kmfc_spark.clustering.plan import Plan
+from kmfc_spark.clustering.prices import Prices
+from kmfc_spark.clustering.traits import Traits
+from kmfc_spark.spark.shards import take
+
+
+class Members(NamedTuple):
+    """One task's people, cluster by cluster."""
+
+    sizes: Int32s
+    people: Int32s
+    codes: Int32Matrix  # (members, quasi-identifiers): ranks
+    sensitive: Int32Matrix  # (columns, members): published codes, after the edits
+
+
+class TaskReport(NamedTuple):
+    """What the driver learns of one task's clusters."""
+
+    people: Int32s
+    sizes: Int32s
+    target_degrees: Int32s
+    # For each edited cell: its code before and after, as places in the rules' arrays.
+    edited_from: Int32s
+    edited_to: Int32s
+    penalty: int
+    losses: Float64s  # by term, summed over the people
+    hunts: int
+    curves: Curves
+
+
+def summed(curves: Sequence[Curves]) -> Curves:
+    return Curves(*(np.sum(field, axis=0) for field in zip(*curves, strict=True)))
+
+
+def cluster_task(plan: Plan, prices: Prices, chance: Chance, task: int, traits: Traits) -> tuple[Members, TaskReport]:
+    generator = chance.generator("cluster", task)
+    # Degrees alone are grouped exactly and in linear time, so blocks could only do harm.
+    block_size = len(traits.people) if plan.is_degrees_alone else plan.block_size
+    blocks = blocks_of(traits, block_size, plan, prices, generator)
+    results = [cluster_block(take(traits, rows), plan, prices, generator) for rows in blocks]
+    order = np.concatenate([rows[result.order] for rows, result in zip(blocks, results, strict=True)])
+    true, published = traits.sensitive[order].T, np.hstack([result.sensitive for result in results])
+    edited, firsts = true != published, plan.rules.offsets[:-1, None]
+    sizes = np.concatenate([result.sizes for result in results])
+    return Members(sizes, traits.people[order], traits.codes[order], published), TaskReport(
+        people=traits.people[order],
+        sizes=sizes,
+        target_degrees=np.concatenate([result.target_degrees for result in results]),
+        edited_from=(true + firsts)[edited],
+        edited_to=(published + firsts)[edited],
+        penalty=sum(int(result.penalties.sum()) for result in results),
+        losses=np.sum([result.losses for result in results], axis=0),
+        hunts=sum(result.hunts for result in results),
+        curves=summed([result.curves for result in results]),
+    )
