@@ -89,7 +89,7 @@ def cluster_block(traits: Traits, plan: Plan, prices: Prices, generator: np.rand
     degrees, sensitive = traits.degrees[order], traits.sensitive[order].T.copy()
     protected = protect(sensitive, degrees, sizes, plan.rules, plan.edit_pack, random_state(generator))
     degree_changes = np.abs(np.repeat(protected.target_degrees, sizes) - degrees).sum(dtype=np.int64)
-    column_losses = annealed.column_losses * plan.scales.units + plan.scales.floors * len(order)
+    column_losses = annealed.column_losses * plan.scales.units
     return ClusteredBlock(
         order=order,
         sizes=sizes,

@@ -133,7 +133,9 @@ def _spread_out(points: Array, by_axis: Array, count: int, state: Array) -> Arra
             distances[point] = min(distances[point], to_latest[point])
             total += distances[point]
             running[point] = total
-        latest = np.searchsorted(running[:-1], uniform(state) * total) if total > 0 else below(state, len(points))
+        latest = below(state, len(points))
+        if total > 0:
+            latest = int(np.searchsorted(running[:-1], uniform(state) * total))
     return chosen
 
 

@@ -88,7 +88,7 @@ def make_plan(graph: PackedGraph, columns: Columns, rules: Rules, job: Job, peop
     rules = with_margin(rules, margin)
     if margin:
         size = max([size, *sizes_by_column(rules, privacy, people)])
-    scales = Scales(columns.quasi_identifiers, graph.node_count, privacy.k, graph.engine)
+    scales = Scales(columns.quasi_identifiers, graph.node_count, graph.engine)
     usual_steps = search.effort * max(LEAST_STEPS, STEPS * math.sqrt(min(1.0, _FULL_STEPS_UP_TO / people)))
     # A small table can afford its full steps however wide it is.
     step_cost = max(1.0, size / _USUAL_SIZE, len(scales.columns) / _USUAL_COLUMNS * min(1.0, people / 2000))

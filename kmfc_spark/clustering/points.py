@@ -48,14 +48,16 @@ def _embed(numbers: Array, codes: Array, lengths: Array, code_count: int) -> Arr
 
 def points_of(traits: Traits, plan: Plan, prices: Prices, *, local: bool) -> Array:
     """(people, at most WIDTH). `local` points compare only with each other, and spend no axis on what all share."""
-    scales, ranges, spans = plan.scales, plan.scales.range_count, plan.scales.range_count + plan.scales.label_count
+    scales, spans = plan.scales, plan.scales.range_count + plan.scales.label_count
     weights = term_prices(plan.goal, prices) * prices.distances
     column_weights, degree_weight = weights[:-1] * scales.units, weights[-1]
     (below, through), places = scales.range_ends(traits.codes), scales.places(traits.codes)
     middles, known = (below + through) / 2, ~np.isnan(below)
     usual = np.nansum(middles, axis=0, dtype=np.float64) / np.maximum(known.sum(axis=0), 1) if local else 0.5
+    leaves, values = places[:, : scales.label_count], places[:, scales.label_count :]
+    root_degrees = np.sqrt(traits.degrees / plan.mean_degree)
     numbers = np.column_stack(
-        (np.where(known, middles, usual), scales.positions[places], np.sqrt(traits.degrees / plan.mean_degree))
+        (np.where(known, middles, usual), scales.leaf_middles[leaves], scales.log_shares[values], root_degrees)
     )
     stretches = np.concatenate(
         (
@@ -64,8 +66,8 @@ def points_of(traits: Traits, plan: Plan, prices: Prices, *, local: bool) -> Arr
             [degree_weight / _TYPICAL_ROOT_DEGREE],
         )
     )
-    numbers, codes, lengths = numbers * np.sqrt(stretches), places[:, spans - ranges :], column_weights[spans:] * LOG_2
-    code_count = len(scales.covers)
+    numbers, codes, lengths = numbers * np.sqrt(stretches), values, column_weights[spans:] * LOG_2
+    code_count = len(scales.holders)
     if local:
         varied = (codes != codes[:1]).any(axis=0)
         numbers, codes, lengths = numbers[:, (numbers != numbers[:1]).any(axis=0)], codes[:, varied], lengths[varied]

@@ -6,8 +6,9 @@ import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.runs import offsets_of
-from kmfc_spark.columns.domains import POOLED, Columns
+from kmfc_spark.columns.domains import Columns
 from kmfc_spark.errors import PromiseError
+from kmfc_spark.facts.clusters import POOLED
 from kmfc_spark.job.settings import Privacy
 from kmfc_spark.rules.cluster_size import diverse_cluster_count, workable_size
 from kmfc_spark.rules.diversity import Rules, breaches, column_counts, diversity_gap, make_rules

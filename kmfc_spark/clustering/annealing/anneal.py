@@ -20,7 +20,8 @@ from kmfc_spark.clustering.annealing.cluster_cost import (
     empty_grouping,
     gather,
 )
-from kmfc_spark.clustering.annealing.moves import Annealer, Charges, Limits, dissolve, fill, run_recuts, run_steps
+from kmfc_spark.clustering.annealing.moves import Annealer, Charges, Limits, dissolve, fill, run_steps
+from kmfc_spark.clustering.annealing.recuts import run_recuts
 from kmfc_spark.rules.diversity import Rules, make_scratch
 from kmfc_spark.rules.edits import edit_greedily
 
@@ -147,8 +148,9 @@ def _make_annealer(block: Block, start: Start, rules: Rules, limits: Limits, sta
         first_offsets=first_offsets.astype(np.uint32),
         charges=Charges(0.0, 0.0, 0.0),
         allowances=np.zeros(count),
-        pool=np.zeros(2 * people, np.uint32),
-        keys=np.zeros(people, np.float32),
+        pool=np.zeros(people, np.uint32),
+        keys=np.zeros(2 * people, np.float32),
+        seen=np.zeros(len(block.covers), bool),
         state=state,
     )
     fill(annealer, start.labels)

@@ -2,7 +2,7 @@
 
 A cluster costs its size times the priced loss of its row, plus its members' priced degree changes. A row's loss is
 the share of people that each range covers, and the logarithm of the share that each set or label covers. What a
-member's own values cover is left out, as no move changes it.
+member's own values cover is left out, as no move changes it. A range costs nothing to a member with no value in it.
 """
 
 from typing import NamedTuple
@@ -11,13 +11,14 @@ import numpy as np
 
 from kmfc_spark.arrays.compiled import Array, fused, hot, wide
 from kmfc_spark.arrays.logarithms import rough_log
+from kmfc_spark.facts.clusters import MOST_SET_VALUES
 from kmfc_spark.rules.diversity import Rules, Scratch, gap
 
 NOBODY = wide(-1)
 # A set's cover is one whole number: its people in the low bits, and its values above them.
 ONE_VALUE = 1 << 40
-# A set of more than 64 values is published as `*`, and a set with `*` covers everyone.
-EVERYONE = 65 * ONE_VALUE
+# A longer set is published as `*` alone, which covers everyone.
+EVERYONE = (MOST_SET_VALUES + 1) * ONE_VALUE
 
 
 class Hierarchies(NamedTuple):
@@ -55,6 +56,7 @@ class Grouping(NamedTuple):
     sizes: Array
     outermost: Array  # (clusters, ranges and labels, 2): the largest of the members' ends
     next_outermost: Array
+    missing: Array  # (clusters, ranges and labels): members with no value
     value_counts: Array  # (clusters, codes)
     covers: Array  # (clusters, sets)
     log_covers: Array
@@ -76,6 +78,7 @@ def empty_grouping(block: Block, count: int) -> Grouping:
         sizes=np.zeros(count, np.int32),
         outermost=np.zeros((count, *block.ends.shape[1:]), np.float32),
         next_outermost=np.zeros((count, *block.ends.shape[1:]), np.float32),
+        missing=np.zeros((count, block.ends.shape[1]), np.int32),
         value_counts=np.zeros((count, len(block.covers)), np.int32),
         covers=np.zeros(set_shape, np.int64),
         log_covers=np.zeros(set_shape),
@@ -89,20 +92,27 @@ def empty_grouping(block: Block, count: int) -> Grouping:
 
 
 @fused
-def _log_cover(block: Block, cover: int) -> float:
+def log_of_cover(block: Block, cover: int) -> float:
     return rough_log((cover & (ONE_VALUE - 1)) * block.share_of_one) if 0 < cover < EVERYONE else 0.0
+
+
+@fused
+def _is_missing(block: Block, person: int, column: int) -> int:
+    return int(person >= 0 and block.ends[person, column, 0] < 0)
 
 
 @fused
 def _count_member(block: Block, grouping: Grouping, cluster: int, person: int, sign: int) -> None:
     grouping.sizes[cluster] += sign
     counts, first_set = grouping.value_counts[cluster], block.ends.shape[1]
+    for column in range(first_set):
+        grouping.missing[cluster, column] += sign * _is_missing(block, person, column)
     for column in range(block.values.shape[1]):
         code = block.values[person, column]
         counts[code] += sign
         if counts[code] == (sign > 0):  # the value's first holder came, or its last one left
             grouping.covers[cluster, column] += sign * block.covers[code]
-            log_cover = _log_cover(block, grouping.covers[cluster, column])
+            log_cover = log_of_cover(block, grouping.covers[cluster, column])
             rise = log_cover - grouping.log_covers[cluster, column]
             grouping.set_losses[cluster] += block.column_prices[first_set + column] * rise
             grouping.log_covers[cluster, column] = log_cover
@@ -150,10 +160,8 @@ def _end_after(block: Block, grouping: Grouping, cluster: int, column: int, side
 
 
 @fused
-def _span_loss(block: Block, grouping: Grouping, cluster: int, column: int, leaving: int, joining: int) -> float:
-    """The loss of a range or a label."""
-    high = _end_after(block, grouping, cluster, column, 0, leaving, joining)
-    low = -_end_after(block, grouping, cluster, column, 1, leaving, joining)
+def loss_between(block: Block, column: int, low: float, high: float) -> float:
+    """The loss of a range or a label with these ends."""
     if column < block.range_count:
         return max(high - low, 0.0)
     leaf, level = np.uint32(low), 0
@@ -163,11 +171,20 @@ def _span_loss(block: Block, grouping: Grouping, cluster: int, column: int, leav
 
 
 @fused
+def _span_loss(block: Block, grouping: Grouping, cluster: int, column: int, leaving: int, joining: int) -> float:
+    high = _end_after(block, grouping, cluster, column, 0, leaving, joining)
+    return loss_between(block, column, -_end_after(block, grouping, cluster, column, 1, leaving, joining), high)
+
+
+@fused
 def row_loss(block: Block, grouping: Grouping, cluster: int, leaving: int, joining: int) -> float:
     """What the cluster's row would cost its members, if one person left and one joined. O(columns)."""
-    loss, first_set = grouping.set_losses[cluster], block.ends.shape[1]
+    loss, first_set, size = grouping.set_losses[cluster], block.ends.shape[1], _size_after(grouping, cluster, leaving, joining)
+    span_losses = 0.0
     for column in range(first_set):
-        loss += block.column_prices[column] * _span_loss(block, grouping, cluster, column, leaving, joining)
+        known = size - grouping.missing[cluster, column]
+        known += _is_missing(block, leaving, column) - _is_missing(block, joining, column)
+        span_losses += known * block.column_prices[column] * _span_loss(block, grouping, cluster, column, leaving, joining)
     counts = grouping.value_counts[cluster]
     for column in range(block.values.shape[1]):
         old = wide(block.values[leaving, column]) if leaving >= 0 else NOBODY
@@ -176,9 +193,9 @@ def row_loss(block: Block, grouping: Grouping, cluster: int, leaving: int, joini
             change = block.covers[new] * (counts[new] == 0) if new >= 0 else 0
             change -= block.covers[old] * (counts[old] == 1) if old >= 0 else 0
             if change:
-                log_cover = _log_cover(block, grouping.covers[cluster, column] + change)
+                log_cover = log_of_cover(block, grouping.covers[cluster, column] + change)
                 loss += block.column_prices[first_set + column] * (log_cover - grouping.log_covers[cluster, column])
-    return float(loss * _size_after(grouping, cluster, leaving, joining))
+    return float(loss * size + span_losses)
 
 
 @fused
@@ -264,6 +281,7 @@ def add_column_losses(block: Block, grouping: Grouping, sums: Array) -> None:
         for column in range(len(sums)):
             if column < first_set:
                 loss = _span_loss(block, grouping, cluster, column, NOBODY, NOBODY)
+                loss *= 1 - _is_missing(block, person, column)
             else:
                 loss = grouping.log_covers[cluster, column - first_set]
             sums[column] += max(loss - block.own_losses[person, column], 0.0)

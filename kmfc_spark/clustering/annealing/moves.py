@@ -1,4 +1,4 @@
-"""The moves of annealing: swaps and moves of single members, recuts of two clusters, and dissolving one."""
+"""The moves of annealing: swaps and moves of single members, and dissolving a cluster."""
 
 from typing import NamedTuple
 
@@ -21,8 +21,6 @@ from kmfc_spark.clustering.annealing.cluster_cost import (
 )
 from kmfc_spark.rules.diversity import Rules, Scratch
 
-# A recut sorts its members by insertion, in time that grows with their square.
-_LARGEST_RECUT = 1000
 # One proposal in so many ignores nearness: the value that a cluster lacks may be far away.
 _FAR_PROPOSALS = 16
 
@@ -58,6 +56,7 @@ class Annealer(NamedTuple):
     allowances: Array  # by cluster: the gap that a granted edit covers
     pool: Array  # working space for recuts
     keys: Array
+    seen: Array  # by code; all False between calls
     state: Array
 
 
@@ -70,12 +69,12 @@ def _penalty(annealer: Annealer, cluster: int, gap: float) -> float:
 
 
 @fused
-def _cost(annealer: Annealer, cluster: int) -> float:
+def cost(annealer: Annealer, cluster: int) -> float:
     return float(annealer.grouping.losses[cluster] + _penalty(annealer, cluster, annealer.grouping.gaps[cluster]))
 
 
 @fused
-def _near(annealer: Annealer, person: int) -> int:
+def near(annealer: Annealer, person: int) -> int:
     """A person that is likely to resemble this one; now and then, any person."""
     if below(annealer.state, _FAR_PROPOSALS) == 0:
         return below(annealer.state, len(annealer.nearby))
@@ -99,7 +98,7 @@ def _try_exchange(annealer: Annealer, person: int, target: int, partner: int, to
     The parts of the cost are priced cheapest first, so that most proposals end early.
     """
     block, grouping, source = annealer.block, annealer.grouping, wide(annealer.grouping.labels[person])
-    slack = tolerance + _cost(annealer, source) + _cost(annealer, target)
+    slack = tolerance + cost(annealer, source) + cost(annealer, target)
     slack -= row_loss(block, grouping, source, person, partner) + row_loss(block, grouping, target, partner, person)
     bound = degree_loss_bound(block, grouping, source, person, partner)
     if slack < bound + degree_loss_bound(block, grouping, target, partner, person):
@@ -137,7 +136,7 @@ def run_steps(annealer: Annealer, steps: int, temperature: float, troubled: Arra
             cluster = troubled[below(annealer.state, len(troubled))]
             if grouping.gaps[cluster] > annealer.allowances[cluster]:
                 person = _mate(annealer, wide(grouping.heads[cluster]))
-        other = _near(annealer, person)
+        other = near(annealer, person)
         kind = below(annealer.state, 8)
         if kind & 1:
             person, other = other, person
@@ -157,86 +156,10 @@ def _refresh(annealer: Annealer, cluster: int) -> None:
 
 
 @hot
-def _line_up(annealer: Annealer, count: int) -> None:
-    """Sort the pool along the line between two of its members, or shuffle it if they are alike."""
-    pool, keys, points = annealer.pool, annealer.keys, annealer.points
-    one = points[pool[below(annealer.state, count)]]
-    other = points[pool[below(annealer.state, count)]] if below(annealer.state, 8) else one
-    for position in range(count):
-        person, key, hole = pool[position], np.float32(0), position
-        for axis in range(len(one)):
-            key += points[person, axis] * (one[axis] - other[axis])
-        key += np.float32(1e-6 * uniform(annealer.state))
-        while hole and keys[hole - 1] > key:
-            pool[hole], keys[hole] = pool[hole - 1], keys[hole - 1]
-            hole -= 1
-        pool[hole], keys[hole] = person, key
-
-
-@hot
-def _move(annealer: Annealer, person: int, cluster: int) -> None:
+def move(annealer: Annealer, person: int, cluster: int) -> None:
     if annealer.grouping.labels[person] != cluster:
         leave(annealer.block, annealer.grouping, person)
         join(annealer.block, annealer.grouping, cluster, person)
-
-
-@hot
-def _try_recut(annealer: Annealer, one: int, other: int, tolerance: float) -> None:
-    """Pool two clusters, the second of which may be empty, and cut them at the widest gap along a line or not at all.
-
-    This merges, splits, and moves whole runs of like rows, which single moves could only do uphill.
-    """
-    grouping, pool, keys, least = annealer.grouping, annealer.pool, annealer.keys, annealer.limits.least_size
-    count, first_size, half = 0, grouping.sizes[one], len(pool) // 2
-    for cluster in (one, other):
-        person = grouping.heads[cluster]
-        for _ in range(grouping.sizes[cluster]):
-            pool[count] = pool[half + count] = person
-            person, count = grouping.following[person], count + 1
-    cut, widest = count, -1.0
-    if count == first_size or annealer.limits.unlimited_edits or below(annealer.state, 4):
-        _line_up(annealer, count)
-        for position in range(least, count - least + 1):
-            width = (keys[position] - keys[position - 1] + 1e-9) * uniform(annealer.state)
-            if width > widest:
-                cut, widest = position, width
-    slack = tolerance + _cost(annealer, one) + _cost(annealer, other)
-    slack += annealer.charges.merge * (int(cut < count) - int(first_size < count))
-    old_gap, other_old_gap = grouping.gaps[one], grouping.gaps[other]
-    for position in range(count):
-        _move(annealer, wide(pool[position]), one if position < cut else other)
-    refresh(annealer.block, grouping, one, 0.0)
-    refresh(annealer.block, grouping, other, 0.0)
-    # The parts must keep every rule, or recuts would sweep all breaches into one cluster that nothing can mend.
-    if grouping.losses[one] + grouping.losses[other] <= slack:
-        _refresh(annealer, one)
-        _refresh(annealer, other)
-        if grouping.gaps[one] + grouping.gaps[other] == 0:
-            return
-    for position in range(count):
-        _move(annealer, wide(pool[half + position]), one if position < first_size else other)
-    refresh(annealer.block, grouping, one, old_gap)
-    refresh(annealer.block, grouping, other, other_old_gap)
-
-
-@hot
-def run_recuts(annealer: Annealer, work: int, temperature: float) -> None:
-    """Propose recuts until they have handled `work` members."""
-    grouping, spare = annealer.grouping, 0
-    while work > 0:
-        person = below(annealer.state, len(annealer.nearby))
-        one, other = wide(grouping.labels[person]), wide(grouping.labels[_near(annealer, person)])
-        if one == other:
-            for _ in range(len(grouping.sizes) if grouping.sizes[one] >= 2 * annealer.limits.least_size else 0):
-                spare = (spare + 1) % len(grouping.sizes)
-                if grouping.sizes[spare] == 0:
-                    other = spare
-                    annealer.allowances[other] = 0.0
-                    break
-        size = grouping.sizes[one] + grouping.sizes[other]
-        work -= 1 if one == other else size + size * size // 256
-        if one != other and size <= _LARGEST_RECUT:
-            _try_recut(annealer, one, other, -temperature * rough_log(uniform(annealer.state)))
 
 
 @hot
@@ -251,14 +174,14 @@ def fill(annealer: Annealer, labels: Array) -> None:
 def dissolve(annealer: Annealer, cluster: int, tolerance: float) -> None:
     """Give each member to the cluster where it costs least, unless the cost rises by more than `tolerance` in all."""
     block, grouping, size = annealer.block, annealer.grouping, annealer.grouping.sizes[cluster]
-    slack, moved = tolerance + _cost(annealer, cluster), 0
+    slack, moved = tolerance + cost(annealer, cluster), 0
     while grouping.sizes[cluster] and size < len(annealer.nearby):
         person = wide(grouping.heads[cluster])
         best, least = cluster, slack
         for target in range(len(grouping.sizes)):
             if target == cluster or grouping.sizes[target] == 0:
                 continue
-            rise = row_loss(block, grouping, target, NOBODY, person) - _cost(annealer, target)
+            rise = row_loss(block, grouping, target, NOBODY, person) - cost(annealer, target)
             if rise + degree_loss_bound(block, grouping, target, NOBODY, person) < least:
                 gap = total_gap(block, grouping, target, NOBODY, person, annealer.rules, annealer.scratch)
                 rise += degree_loss(block, grouping, target, NOBODY, person) + _penalty(annealer, target, gap)
@@ -266,11 +189,11 @@ def dissolve(annealer: Annealer, cluster: int, tolerance: float) -> None:
                     best, least = target, rise
         if best == cluster:
             break
-        _move(annealer, person, best)
+        move(annealer, person, best)
         _refresh(annealer, best)
         annealer.pool[moved], moved, slack = person, moved + 1, slack - least
     for person in annealer.pool[: moved if moved < size else 0]:
         target = wide(grouping.labels[person])
-        _move(annealer, wide(person), cluster)
+        move(annealer, wide(person), cluster)
         _refresh(annealer, target)
     _refresh(annealer, cluster)
