@@ -3,13 +3,14 @@
 import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.runs import renumber, runs_by_label
 from kmfc_spark.clustering.fcm import fuzzy_c_means, nearest_centres, spread_centres
 from kmfc_spark.clustering.mixing import merge_lopsided, take_census
 from kmfc_spark.clustering.plan import Plan
 from kmfc_spark.clustering.points import points_of
-from kmfc_spark.clustering.prices import Prices
 from kmfc_spark.clustering.traits import Traits
+from kmfc_spark.spark.shards import take
 
 # A centre that rests on this many points is off by a seventh of its part's radius.
 SAMPLE_PER_CENTRE = 48
@@ -50,11 +51,11 @@ def _split(points: Array, limit: int, fuzziness: float, generator: np.random.Gen
     return renumber(labels)
 
 
-def blocks_of(traits: Traits, size: int, plan: Plan, prices: Prices, generator: np.random.Generator) -> list[Array]:
-    """The rows of each block. Most have under `size` people, and none over twice that."""
+def blocks_of(traits: Traits, size: int, plan: Plan, generator: np.random.Generator) -> list[Traits]:
+    """Most blocks have under `size` people, and none over twice that."""
     if len(traits.people) <= size:
-        return [np.arange(len(traits.people))]
-    points = points_of(traits, plan, prices, local=True)
+        return [traits]
+    points = points_of(traits, plan, local=True)
     labels = _split(points, size, plan.fuzziness, generator)
     census = take_census(labels, int(labels.max()) + 1, points, traits.sensitive, plan.mixture)
     labels = merge_lopsided(census, plan.mixture)[labels]
@@ -63,5 +64,15 @@ def blocks_of(traits: Traits, size: int, plan: Plan, prices: Prices, generator: 
         parts = -(-len(rows) // (2 * size))
         if parts > 1:  # dealt in order of sensitive value, so that each part gets its share of the rare ones
             rows = rows[np.lexsort((traits.degrees[rows], *traits.sensitive[rows].T))]
-        blocks += [rows[part::parts] for part in range(parts)]
+        blocks += [take(traits, rows[part::parts]) for part in range(parts)]
     return blocks
+
+
+def task_blocks(plan: Plan, chance: Chance, task: int, traits: Traits) -> list[Traits]:
+    """Blocks are cut at the fixed prices, so that the wolves try theirs on the very blocks that will use them."""
+    # Degrees alone are grouped exactly and in linear time, so blocks could only do harm.
+    return (
+        [traits]
+        if plan.is_degrees_alone
+        else blocks_of(traits, plan.block_size, plan, chance.generator("blocks", task))
+    )

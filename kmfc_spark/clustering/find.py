@@ -10,6 +10,7 @@ import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
+from kmfc_spark.clustering.blocks import task_blocks
 from kmfc_spark.clustering.describe import describe
 from kmfc_spark.clustering.figures import Losses, SearchFigures, losses_of, search_figures
 from kmfc_spark.clustering.members import Members, TaskReport, cluster_task, summed
@@ -17,7 +18,8 @@ from kmfc_spark.clustering.partition import partition
 from kmfc_spark.clustering.plan import Failures, Plan, make_plan
 from kmfc_spark.clustering.prices import StoredPrices, fixed_prices, restored, stored
 from kmfc_spark.clustering.wolves.price_pack import find_prices, pack_size
-from kmfc_spark.clustering.wolves.trials import sample_blocks, try_prices
+from kmfc_spark.clustering.wolves.sample import sample_blocks
+from kmfc_spark.clustering.wolves.trials import try_prices
 from kmfc_spark.columns.domains import Columns
 from kmfc_spark.errors import PromiseError
 from kmfc_spark.graph.pack import PackedGraph
@@ -30,7 +32,7 @@ Step = Callable[[str], AbstractContextManager[object]]
 # Blocks grow fourfold after each failure. If sixteen times the size does not do, nothing will.
 _MOST_FAILED_BLOCKS = 2
 # Enough people for each column's loss to within a few percent.
-_FORECAST_PEOPLE = 6000
+_FORECAST_PEOPLE = 15_000
 
 
 class Clustering(NamedTuple):
@@ -98,13 +100,14 @@ def find_clusters(
         with ExitStack() as caches:
             with step("partition"):
                 by_weight = graph.weighted and plan.is_degrees_alone and job.privacy.structure == "edit"
-                parts = partition(describe(graph, columns, among, by_weight), plan, chosen, secret, caches)
+                parts = partition(describe(graph, columns, among, by_weight), plan, secret, caches)
+                tasks = parts.tasks.map(partial(task_blocks, plan, secret))
             with step("cluster"):
                 if prices is None and (size := pack_size(plan, job.search)):
-                    parts, blocks = sample_blocks(parts, size.people, plan, chosen, secret, caches)
+                    tasks, blocks = sample_blocks(tasks, size.people, size.block_size, plan, secret, caches)
                     hunt = find_prices(graph.engine, blocks, plan, size, secret)
                     chosen = hunt.prices
-                members, reports = parts.tasks.keep(partial(cluster_task, plan, chosen, secret))
+                members, reports = tasks.keep(partial(cluster_task, plan, chosen, secret))
                 prices, are_blocks_fine = stored(chosen, plan.scales.names), not any(r.penalty for r in reports)
                 is_done = are_blocks_fine and _hold_after_edits(members, reports, rules, plan)
         if not is_done:
@@ -135,11 +138,12 @@ def forecast(graph: PackedGraph, columns: Columns, rules: Rules, job: Job, secre
     refuse_all_pooled(columns, job.privacy, plan.people)
     prices, size = fixed_prices(plan.goal), pack_size(plan, job.search)
     with ExitStack() as caches:
-        parts = partition(describe(graph, columns, None, False), plan, prices, secret, caches)
-        people = max(_FORECAST_PEOPLE, size.people if size else 0)
-        _, blocks = sample_blocks(parts, people, plan, prices, secret, caches)
-    if size:
-        prices = find_prices(graph.engine, blocks, plan, size, secret).prices
+        parts = partition(describe(graph, columns, None, False), plan, secret, caches)
+        tasks = parts.tasks.map(partial(task_blocks, plan, secret))
+        if size:
+            tasks, blocks = sample_blocks(tasks, size.people, size.block_size, plan, secret, caches)
+            prices = find_prices(graph.engine, blocks, plan, size, secret).prices
+        _, blocks = sample_blocks(tasks, _FORECAST_PEOPLE, plan.block_size, plan, secret, caches)
     (outcome,) = try_prices(graph.engine, [prices], blocks, plan, secret)
     if outcome.largest_cluster == plan.people >= 2 * plan.k and columns.sensitive and outcome.losses.any():
         raise single_cluster_error(columns, rules, job.privacy, plan.people)

@@ -1,4 +1,4 @@
-"""One task's work: it cuts its people into blocks, and clusters and protects each block."""
+"""One task's work: it clusters and protects each of its blocks."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,12 +7,11 @@ import numpy as np
 
 from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.typed import Float64s, Int32Matrix, Int32s
-from kmfc_spark.clustering.blocks import blocks_of
 from kmfc_spark.clustering.cluster_block import Curves, cluster_block
 from kmfc_spark.clustering.plan import Plan
 from kmfc_spark.clustering.prices import Prices
 from kmfc_spark.clustering.traits import Traits
-from kmfc_spark.spark.shards import take
+from kmfc_spark.spark.shards import join, take
 
 
 class Members(NamedTuple):
@@ -43,18 +42,17 @@ def summed(curves: Sequence[Curves]) -> Curves:
     return Curves(*(np.sum(field, axis=0) for field in zip(*curves, strict=True)))
 
 
-def cluster_task(plan: Plan, prices: Prices, chance: Chance, task: int, traits: Traits) -> tuple[Members, TaskReport]:
+def cluster_task(
+    plan: Plan, prices: Prices, chance: Chance, task: int, blocks: list[Traits]
+) -> tuple[Members, TaskReport]:
     generator = chance.generator("cluster", task)
-    # Degrees alone are grouped exactly and in linear time, so blocks could only do harm.
-    block_size = len(traits.people) if plan.is_degrees_alone else plan.block_size
-    blocks = blocks_of(traits, block_size, plan, prices, generator)
-    results = [cluster_block(take(traits, rows), plan, prices, generator) for rows in blocks]
-    order = np.concatenate([rows[result.order] for rows, result in zip(blocks, results, strict=True)])
-    true, published = traits.sensitive[order].T, np.hstack([result.sensitive for result in results])
+    results = [cluster_block(block, plan, prices, generator) for block in blocks]
+    traits = join([take(block, result.order) for block, result in zip(blocks, results, strict=True)])
+    true, published = traits.sensitive.T, np.hstack([result.sensitive for result in results])
     edited, firsts = true != published, plan.rules.offsets[:-1, None]
     sizes = np.concatenate([result.sizes for result in results])
-    return Members(sizes, traits.people[order], traits.codes[order], published), TaskReport(
-        people=traits.people[order],
+    return Members(sizes, traits.people, traits.codes, published), TaskReport(
+        people=traits.people,
         sizes=sizes,
         target_degrees=np.concatenate([result.target_degrees for result in results]),
         edited_from=(true + firsts)[edited],

@@ -20,7 +20,6 @@ from kmfc_spark.clustering.fcm import KEPT_MEMBERSHIPS, PartialSums, nearest_cen
 from kmfc_spark.clustering.mixing import Census, merge_lopsided, take_census
 from kmfc_spark.clustering.plan import Plan
 from kmfc_spark.clustering.points import points_of
-from kmfc_spark.clustering.prices import Prices
 from kmfc_spark.clustering.traits import Traits
 from kmfc_spark.spark.shards import Shards, join, take
 
@@ -38,7 +37,6 @@ class Part(NamedTuple):
 
 class Partition(NamedTuple):
     tasks: Shards[Traits]
-    sizes: Array  # by task; close to the truth where a part was dealt out to several
     objectives: list[float]  # Eq. 1 at each pass of the first level
 
 
@@ -58,29 +56,29 @@ class _Route(NamedTuple):
 
 
 def _sample(
-    sizes: dict[int, int], plan: Plan, prices: Prices, chance: Chance, shard: int, traits: Traits
+    sizes: dict[int, int], plan: Plan, chance: Chance, shard: int, traits: Traits
 ) -> tuple[Traits, Float32Matrix]:
     rows = chance.generator("sample", shard).permutation(len(traits.people))[: sizes.get(shard, 0)]
-    return traits, points_of(take(traits, rows), plan, prices, local=False)
+    return traits, points_of(take(traits, rows), plan, local=False)
 
 
-def _pass(centres: dict[int, Array], plan: Plan, prices: Prices, shard: int, traits: Traits) -> list[Pass]:
+def _pass(centres: dict[int, Array], plan: Plan, shard: int, traits: Traits) -> list[Pass]:
     if shard not in centres:
         return []
-    points, count = points_of(traits, plan, prices, local=False), len(centres[shard])
+    points, count = points_of(traits, plan, local=False), len(centres[shard])
     nearest = nearest_centres(points, centres[shard], KEPT_MEMBERSHIPS)
     census = take_census(nearest.centres[:, 0].copy(), count, points, traits.sensitive, plan.mixture)
     return [Pass(sums_of(points, nearest, count, plan.fuzziness), census)]
 
 
 def converge(
-    people: Shards[Traits], centres: dict[Part, Array], plan: Plan, prices: Prices
+    people: Shards[Traits], centres: dict[Part, Array], plan: Plan
 ) -> tuple[dict[Part, Array], dict[Part, Census], list[float]]:
     """FCM within each part: the last centres, the census of the people nearest to each, and Eq. 1 by pass."""
     objectives: list[float] = []
     while True:
         by_shard = {shard: own for part, own in centres.items() for shard in part.shards}
-        reports = people.collect(partial(_pass, by_shard, plan, prices))
+        reports = people.collect(partial(_pass, by_shard, plan))
         passes = {part: [reports[shard][0] for shard in part.shards] for part in centres}
         objectives.append(sum(report.sums.objective for own in passes.values() for report in own))
         if len(objectives) == MOST_PASSES or (
@@ -92,10 +90,10 @@ def converge(
     return centres, {part: Census(*(np.sum(f, axis=0) for f in own)) for part, own in fields.items()}, objectives
 
 
-def _send(routes: list[_Route], plan: Plan, prices: Prices, shard: int, traits: Traits) -> Iterator[tuple[int, Traits]]:
+def _send(routes: list[_Route], plan: Plan, shard: int, traits: Traits) -> Iterator[tuple[int, Traits]]:
     route, targets = routes[shard], np.zeros(len(traits.people), np.int32)
     if route.centres is not None:
-        targets = nearest_centres(points_of(traits, plan, prices, local=False), route.centres, 1).centres[:, 0]
+        targets = nearest_centres(points_of(traits, plan, local=False), route.centres, 1).centres[:, 0]
     targets = route.firsts[targets] + traits.people % route.counts[targets]
     first, end = int(route.firsts.min()), int((route.firsts + route.counts).max())
     for target, rows in enumerate(runs_by_label(targets - first, end - first), first):
@@ -132,26 +130,25 @@ def _to_one_task(_: int, traits: Traits) -> Iterator[tuple[int, Traits]]:
     yield 0, traits
 
 
-def partition(people: Shards[Traits], plan: Plan, prices: Prices, chance: Chance, caches: ExitStack) -> Partition:
+def partition(people: Shards[Traits], plan: Plan, chance: Chance, caches: ExitStack) -> Partition:
     """Tasks of similar people. What it caches on the way is freed with `caches`."""
     parts, curves = [Part(range(people.count), plan.people, True)], []
     if plan.people <= 2 * plan.task_size:
         tasks = people if people.count == 1 else people.exchange(1, _to_one_task).map(lambda _, mail: join(mail))
-        return Partition(tasks, np.array([plan.people]), [])
+        return Partition(tasks, [])
     while large := [part for part in parts if part.can_split and part.size > 2 * plan.task_size]:
         chance = chance.given("level")
         # An even number of tasks keeps an even number of cores busy.
         counts = {part: min((child_count(part.size, plan.task_size) + 1) // 2 * 2, _MOST_CHILDREN) for part in large}
         sizes = {s: -(-SAMPLE_PER_CENTRE * counts[part] // len(part.shards)) for part in large for s in part.shards}
-        people, samples = people.keep(partial(_sample, sizes, plan, prices, chance))
+        people, samples = people.keep(partial(_sample, sizes, plan, chance))
         caches.callback(people.free)
         generator, starts = chance.generator("centres"), {}
         for part in large:
             sample = np.concatenate(samples[part.shards.start : part.shards.stop])
             starts[part] = first_centres(sample, counts[part], plan.fuzziness, generator)
-        centres, censuses, objectives = converge(people, starts, plan, prices)
+        centres, censuses, objectives = converge(people, starts, plan)
         curves.append(objectives)
         parts, routes = _next_level(parts, centres, censuses, plan)
-        people = people.exchange(parts[-1].shards.stop, partial(_send, routes, plan, prices)).map(lambda _, m: join(m))
-    task_sizes = [part.size // len(part.shards) for part in parts for _ in part.shards]
-    return Partition(people, np.array(task_sizes), curves[0])
+        people = people.exchange(parts[-1].shards.stop, partial(_send, routes, plan)).map(lambda _, m: join(m))
+    return Partition(people, curves[0])

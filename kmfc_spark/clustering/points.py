@@ -6,17 +6,19 @@ from kmfc_spark.arrays.chance import scramble
 from kmfc_spark.arrays.compiled import Array, hot, kernel
 from kmfc_spark.arrays.logarithms import LOG_2
 from kmfc_spark.clustering.plan import Plan
-from kmfc_spark.clustering.prices import Prices, term_prices
+from kmfc_spark.clustering.prices import Prices, fixed_prices, term_prices
 from kmfc_spark.clustering.traits import Traits
 
 WIDTH = 32
 _HADAMARD = np.array(
     [sum(((row & column).bit_count() & 1) << column for column in range(WIDTH)) for row in range(WIDTH)], np.uint32
 )
-# A loss grows with a difference, and a squared distance with its square: the two agree at these differences.
-_TYPICAL_RANGE, _TYPICAL_ROOT_DEGREE = 0.3, 0.2
-# Mixing two values costs their holders 2 log(2), and about this times the squared difference of their log shares.
-_SHARE_CURVATURE = 0.17
+# A loss grows with a difference, and a squared distance with its square: the two agree at this difference, of shares
+# or of root degrees. It is large because annealing mends a range more easily than a mixed set.
+_TYPICAL_DIFFERENCE = 0.7
+# Mixing two values costs their holders 2 log(2), and more the further apart their log shares are. This weight on the
+# squared difference keeps rare values together, where they do least harm.
+_SHARE_CURVATURE = 0.6
 
 
 @hot
@@ -46,8 +48,12 @@ def _embed(numbers: Array, codes: Array, lengths: Array, code_count: int) -> Arr
     return vectors
 
 
-def points_of(traits: Traits, plan: Plan, prices: Prices, *, local: bool) -> Array:
-    """(people, at most WIDTH). `local` points compare only with each other, and spend no axis on what all share."""
+def points_of(traits: Traits, plan: Plan, prices: Prices | None = None, *, local: bool) -> Array:
+    """(people, at most WIDTH), by default at the fixed prices.
+
+    `local` points compare only with each other, and spend no axis on what all of them share.
+    """
+    prices = prices or fixed_prices(plan.goal)
     scales, spans = plan.scales, plan.scales.range_count + plan.scales.label_count
     weights = term_prices(plan.goal, prices) * prices.distances
     column_weights, degree_weight = weights[:-1] * scales.units, weights[-1]
@@ -61,9 +67,9 @@ def points_of(traits: Traits, plan: Plan, prices: Prices, *, local: bool) -> Arr
     )
     stretches = np.concatenate(
         (
-            weights[:spans] / _TYPICAL_RANGE,
+            weights[:spans] / _TYPICAL_DIFFERENCE,
             column_weights[spans:] * _SHARE_CURVATURE,
-            [degree_weight / _TYPICAL_ROOT_DEGREE],
+            [degree_weight / _TYPICAL_DIFFERENCE],
         )
     )
     numbers, codes, lengths = numbers * np.sqrt(stretches), values, column_weights[spans:] * LOG_2

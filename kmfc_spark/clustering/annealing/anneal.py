@@ -41,7 +41,7 @@ FIRST_DISSOLVING_PHASE, DISSOLVED_SHARE = 13, 0.15
 # In temperatures. Without it, clusters would merge wherever that is free, and rows would be fewer for nothing.
 MERGE_PRICE = 1.5
 # Members that recuts handle, for each single step.
-RECUT_SHARE = 0.7
+RECUT_SHARE = 1.0
 # A short search starts cooler, as it could not rebuild what it melts.
 _STEPS_FOR_FULL_HEAT = 800
 # Trying to dissolve a cluster prices each member in every other cluster, so it is rare, and for small ones only.

@@ -179,12 +179,18 @@ def _span_loss(block: Block, grouping: Grouping, cluster: int, column: int, leav
 @fused
 def row_loss(block: Block, grouping: Grouping, cluster: int, leaving: int, joining: int) -> float:
     """What the cluster's row would cost its members, if one person left and one joined. O(columns)."""
-    loss, first_set, size = grouping.set_losses[cluster], block.ends.shape[1], _size_after(grouping, cluster, leaving, joining)
+    loss, first_set, size = (
+        grouping.set_losses[cluster],
+        block.ends.shape[1],
+        _size_after(grouping, cluster, leaving, joining),
+    )
     span_losses = 0.0
     for column in range(first_set):
         known = size - grouping.missing[cluster, column]
         known += _is_missing(block, leaving, column) - _is_missing(block, joining, column)
-        span_losses += known * block.column_prices[column] * _span_loss(block, grouping, cluster, column, leaving, joining)
+        span_losses += (
+            known * block.column_prices[column] * _span_loss(block, grouping, cluster, column, leaving, joining)
+        )
     counts = grouping.value_counts[cluster]
     for column in range(block.values.shape[1]):
         old = wide(block.values[leaving, column]) if leaving >= 0 else NOBODY

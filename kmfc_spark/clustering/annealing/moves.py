@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from kmfc_spark.arrays.chance import below, uniform
 from kmfc_spark.arrays.compiled import Array, fused, hot, wide
 from kmfc_spark.arrays.logarithms import rough_log

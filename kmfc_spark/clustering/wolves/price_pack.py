@@ -19,7 +19,8 @@ from kmfc_spark.arrays.logarithms import log, logs, power
 from kmfc_spark.clustering.plan import Plan
 from kmfc_spark.clustering.prices import Goal, Prices
 from kmfc_spark.clustering.wolves.grey_wolf import encircle, first_leaders, rank_among_leaders
-from kmfc_spark.clustering.wolves.trials import Outcome, SampledBlock, try_prices, work_per_person
+from kmfc_spark.clustering.wolves.sample import SampledBlock
+from kmfc_spark.clustering.wolves.trials import Outcome, try_prices, work_per_person
 from kmfc_spark.job.settings import Search
 from kmfc_spark.spark.shards import Engine
 
@@ -29,7 +30,9 @@ WOLVES, ITERATIONS = 6, 3
 TRIAL_STEPS = 100
 LEAST_WORK, WORK_SHARE = 6e6, 0.1
 FIRST_SPREAD = 0.4
-SCOUT_STEP = 0.6
+SCOUT_STEP = 0.5
+PIECE = 3
+MEAN = True
 # With fewer people, another key changes the loss more than other prices do.
 _LEAST_PEOPLE = 100
 
@@ -40,6 +43,7 @@ class PackSize(NamedTuple):
     wolves: int
     iterations: int
     people: float  # in the sample
+    block_size: int
 
 
 class Hunt(NamedTuple):
@@ -66,7 +70,11 @@ def pack_size(plan: Plan, search: Search) -> PackSize | None:
         return None
     work = max(LEAST_WORK * search.effort, WORK_SHARE * plan.people * work_per_person(plan))
     people = work / (WOLVES * ITERATIONS * work_per_person(trial_plan(plan)))
-    return PackSize(search.wolves or WOLVES, search.iterations or ITERATIONS, people)
+    # Many small blocks tell more about everyone than a few large ones.
+    block_size = PIECE * plan.mixture.least_size
+    if min(block_size, plan.people) > 2 * people and search.wolves is None:  # even one block would be too dear
+        return None
+    return PackSize(search.wolves or WOLVES, search.iterations or ITERATIONS, people, block_size)
 
 
 def prices_at(position: Array) -> Prices:
@@ -96,7 +104,7 @@ def hunt(evaluate: Evaluate, goal: Goal, size: PackSize, generator: np.random.Ge
             if rank_among_leaders(wolf, float(outcome.penalty), goal.score(outcome.losses), leaders):
                 alpha = outcome
         scores.append(float(leaders.losses[0]))
-    return Hunt(prices_at(leaders.positions[0]), size, scores)
+    return Hunt(prices_at(leaders.positions.mean(axis=0) if MEAN else leaders.positions[0]), size, scores)
 
 
 def find_prices(engine: Engine, blocks: list[SampledBlock], plan: Plan, size: PackSize, chance: Chance) -> Hunt:
