@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from kmfc_spark.draft import draft_release
+from kmfc_spark.series.past import State
 from kmfc_spark.graph.pack import pack_hashed
 from kmfc_spark.input.snapshot import Column, Snapshot
 from kmfc_spark.job.settings import Edges, Job, Nodes, Output, Privacy, Search
@@ -106,11 +108,11 @@ def pack_case(case):
 
 
 def release(case, key=b"key", step=lambda _: contextlib.nullcontext(), earlier=None):
-    from kmfc_spark.draft import draft_release
-
     graph = pack_case(case)
     secret = Secret(key, case.job, graph.fingerprint, earlier and earlier.run_id)
-    draft = draft_release(graph, case.job, secret, step, earlier and earlier.draft.state)
+    last = earlier and earlier.draft
+    state = last and State(last.nodes, last.nodes.column_names, last.people, last.memory)
+    draft = draft_release(graph, case.job, secret, step, state)
     published, edges = draft.nodes["id"].to_numpy(), None
     owners = np.full(len(published), -1)
     owners[np.searchsorted(published, draft.mapping["id"].to_numpy())] = draft.mapping["source_id"].cast(pa.int64())

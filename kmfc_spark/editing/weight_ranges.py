@@ -1,4 +1,4 @@
-"""Edge weights that fit several nodes: ranges over groups for real edges, and pools for resampled ones."""
+"""KFCMSA's ranges: each node's weights fit those of several nodes of its cluster."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from kmfc_spark.arrays.chance import below
 from kmfc_spark.arrays.compiled import Array, hot, kernel
 
 _TOLERANCE = 0.4  # KFCMSA's 2 x delta: a range this wide, relative to the weight, counts as accurate
+# Groups have a few members, so this tries nearly every swap; of a hub's weights a sample is priced.
 _SWAPS_PER_MEMBER = 150
 _MOST_RANKS_PRICED = 64
 
@@ -70,19 +71,3 @@ def rank_ranges(weights: Array, sizes: Array, degrees: Array, group_size: int, s
                     lows[start + member * degree + rank], highs[start + member * degree + rank] = lowest, highest
         start += size * degree
     return lows, highs
-
-
-@kernel
-def cut_pools(codes: Array, pair_starts: Array, wanted: int) -> Array:
-    """A pool for each edge: runs of whole pairs, each with `wanted` distinct codes if all together have as many."""
-    pools, seen_in = np.empty(len(codes), np.int64), np.full(len(codes), -1, np.int64)
-    pool, distinct, pool_start = 0, 0, 0
-    for pair in range(len(pair_starts)):
-        end = pair_starts[pair + 1] if pair + 1 < len(pair_starts) else len(codes)
-        for edge in range(pair_starts[pair], end):
-            distinct += seen_in[codes[edge]] != pool
-            seen_in[codes[edge]] = pools[edge] = pool
-        if distinct >= wanted:
-            pool, distinct, pool_start = pool + 1, 0, end
-    pools[pool_start:] = max(pool - 1, 0)
-    return pools

@@ -1,4 +1,4 @@
-"""The weights of the release's edges."""
+"""The weights of edited edges: KFCMSA's ranges, widened to the ends of bands."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,130 +6,124 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmfc_spark.arrays.adjacency import Rows, edges_between, undirected_keys
+from kmfc_spark.arrays.adjacency import Rows, undirected_keys
 from kmfc_spark.arrays.compiled import Array
-from kmfc_spark.arrays.runs import run_starts, runs_by_label
-from kmfc_spark.degrees.rounds import rows_by_region
-from kmfc_spark.degrees.seating import Layout
-from kmfc_spark.editing.weight_ranges import cut_pools, rank_ranges
-from kmfc_spark.graph.pack import PackedGraph
+from kmfc_spark.arrays.keyed import Chance
+from kmfc_spark.arrays.runs import run_starts
+from kmfc_spark.arrays.typed import Float64s, Int32Matrix
+from kmfc_spark.columns.bands import Bands
+from kmfc_spark.columns.rounding import Ladder
+from kmfc_spark.counting.links.weights import weight_scale
+from kmfc_spark.degrees.regions import Regions
+from kmfc_spark.drawing.edges import Edges
+from kmfc_spark.editing.weight_ranges import rank_ranges
+from kmfc_spark.facts.clusters import ClusterFacts
 from kmfc_spark.job.settings import Privacy
-from kmfc_spark.secret import Secret
-from kmfc_spark.spark.shards import Shards
+from kmfc_spark.spark.shards import Shards, Shared, by_shard, join, take
 
-Weighted = tuple[Array, Array]
+# Fine enough that widening adds little to a range.
+_MOST_BANDS = 200
 
 
 class WeightedEdges(NamedTuple):
-    """An edge may stand twice, once for each end; its published range covers both."""
-
-    edges: Array
-    lows: Array
-    highs: Array
-    weights: Array
-    pools: Array
+    ends: Int32Matrix
+    weights: Float64s
 
 
-def _joined(parts: list[Weighted]) -> Weighted:
-    edges, weights = map(np.concatenate, zip(*parts, strict=True))
-    return edges, weights
+class _Weighing(NamedTuple):
+    regions: Regions
+    sizes: Shared  # by cluster
+    degrees: Shared
+    group_size: int
+    typical: float  # a round weight, for where nothing else is known
+    chance: Chance
 
 
-def _draw(clusters: Array, source: Weighted, fallback: Array, generator: np.random.Generator) -> Array:
-    """A weight for each cluster named, from its source edges, whose ends are given as clusters."""
-    owners, weights = source[0].ravel(), np.repeat(source[1], 2)
+def _stay(region: int, ends: Array) -> Iterator[tuple[int, Int32Matrix]]:
+    yield region, ends
+
+
+def _send_real(regions: Regions, _: int, real: WeightedEdges) -> Iterator[tuple[int, WeightedEdges]]:
+    return regions.to_both_ends(real.ends, real)
+
+
+def _like_mates(clusters: Array, real: WeightedEdges, typical: float, generator: np.random.Generator) -> Array:
+    """A weight for each cluster named, from its real edges, whose ends are given as clusters."""
+    owners, weights = real.ends.ravel(), np.repeat(real.weights, 2)
     order = np.lexsort((weights, owners))
     starts, ends = (np.searchsorted(owners[order], clusters, side) for side in ("left", "right"))
-    drawn = generator.choice(weights[order] if len(weights) else fallback, len(clusters))
+    drawn = generator.choice(weights[order] if len(weights) else [typical], len(clusters))
     has_any = ends > starts
     drawn[has_any] = weights[order[generator.integers(starts[has_any], ends[has_any])]]
     return drawn
 
 
-def _carry_over(keys: Array, source_keys: Array, source_weights: Array) -> Array:
-    """The i-th edge with a key gets the i-th source weight with that key, or else NaN. Both keys are sorted."""
-    positions = np.searchsorted(source_keys, keys) + np.arange(len(keys)) - np.searchsorted(keys, keys)
-    found = positions < np.searchsorted(source_keys, keys, "right")
-    weights = np.full(len(keys), np.nan)
-    weights[found] = source_weights[positions[found]]
-    return weights
+def _carry_over(
+    weighing: _Weighing, region: int, inbox: tuple[list[Array], list[WeightedEdges]]
+) -> Iterator[tuple[int, WeightedEdges]]:
+    """A real edge keeps its weight, and an added one takes one of its cluster's."""
+    ends, real = map(join, inbox)
+    _, kept, sources = np.intersect1d(undirected_keys(ends), undirected_keys(real.ends), True, return_indices=True)
+    clusters = np.repeat(np.arange(len(weighing.sizes.value), dtype=np.int32), weighing.sizes.value)
+    generator = weighing.chance.generator("added weights", region)
+    weights = _like_mates(
+        clusters[ends.min(axis=1)], real._replace(ends=clusters[real.ends]), weighing.typical, generator
+    )
+    weights[kept] = real.weights[sources]
+    return weighing.regions.to_both_ends(ends, WeightedEdges(ends, weights))
 
 
-def _weigh_edited(
-    layout: Layout, fallback: Array, secret: Secret, region: int, inbox: tuple[list[Array], list[Weighted]]
-) -> Iterator[tuple[int, Weighted]]:
-    edges, (source, source_weights) = inbox[0][0], _joined(inbox[1])
-    edges, order = edges[np.argsort(undirected_keys(edges))], np.argsort(undirected_keys(source))
-    weights = _carry_over(undirected_keys(edges), undirected_keys(source)[order], source_weights[order])
-    added, clusters = np.isnan(weights), layout.seat_clusters()
-    generator = secret.generator("added weights", region)
-    weights[added] = _draw(clusters[edges[added].min(axis=1)], (clusters[source], source_weights), fallback, generator)
-    for target, rows in rows_by_region(edges, layout.seat_offsets[layout.region_offsets]):
-        yield target, (edges[rows], weights[rows])
-
-
-def _ranges(layout: Layout, group_size: int, secret: Secret, region: int, parts: list[Weighted]) -> WeightedEdges:
-    edges, weights = _joined(parts)
-    clusters = slice(*layout.region_offsets[region : region + 2])
-    ends, weights = np.concatenate((edges, edges[:, ::-1])), np.tile(weights, 2)
-    own = (ends[:, 0] >= layout.seat_offsets[clusters.start]) & (ends[:, 0] < layout.seat_offsets[clusters.stop])
+def _ranges(weighing: _Weighing, region: int, parts: list[WeightedEdges]) -> Iterator[tuple[int, Edges]]:
+    """Each end of the region's nodes with its range, sent to the region of its edge's lower end."""
+    edges, regions = join(parts), weighing.regions
+    ends, weights = np.concatenate((edges.ends, edges.ends[:, ::-1])), np.tile(edges.weights, 2)
+    own = regions.of(ends[:, 0]) == region
     order = np.flatnonzero(own)[np.lexsort((weights[own], ends[own, 0]))]
-    sizes, degrees, state = layout.sizes[clusters], layout.target_degrees[clusters], secret.state("groups", region)
-    lows, highs = rank_ranges(weights[order], sizes, degrees, group_size, state)
-    return WeightedEdges(ends[order], lows, highs, weights[order], np.zeros(len(order), np.int64))
+    clusters, state = slice(*regions.cluster_bounds[region : region + 2]), weighing.chance.state("ranges", region)
+    sizes, degrees = weighing.sizes.value[clusters], weighing.degrees.value[clusters]
+    ranged = Edges(
+        ends[order], *rank_ranges(weights[order], sizes, degrees, weighing.group_size, state), weights[order]
+    )
+    return by_shard(regions.of(ranged.ends.min(axis=1)), regions.region_count, ranged)
 
 
-def _with_enough_values(weights: Array, known: Array, wanted: int) -> Array:
-    """Replace repeats by other weights of the input, in the rare shard that has too few distinct ones."""
-    values, firsts = np.unique(weights, return_index=True)
-    lacking = np.setdiff1d(known, values)[: max(wanted - len(values), 0)]
-    repeats = np.setdiff1d(np.arange(len(weights)), firsts)[: len(lacking)] if len(lacking) else firsts[:0]
-    weights[repeats] = lacking[: len(repeats)]
-    return weights
+def _widened(bands: Bands, _: int, parts: list[Edges]) -> tuple[Edges, bool]:
+    """An edge's range covers those of both its ends."""
+    edges = join(parts)
+    edges = take(edges, np.argsort(undirected_keys(edges.ends), kind="stable"))
+    starts = run_starts(undirected_keys(edges.ends))
+    lows, highs = np.minimum.reduceat(edges.weight_lows, starts), np.maximum.reduceat(edges.weight_highs, starts)
+    cuts = bands.lows[1:]
+    widened = bands.lows[bands.of(lows)], np.append(cuts, np.nan)[np.searchsorted(cuts, highs)]
+    return Edges(edges.ends[starts], *widened, edges.weights[starts]), True
 
 
-def _pool(
-    layout: Layout, known: Array, wanted: int, secret: Secret, shard: int, inbox: tuple[list[Array], list[Weighted]]
-) -> WeightedEdges:
-    """Pools are runs of pairs in cluster order, so their pairs share a cluster, or a community and a degree."""
-    edges, (source, source_weights) = np.concatenate(inbox[0]), _joined(inbox[1])
-    pairs = layout.seat_clusters()[edges]
-    order = np.argsort(undirected_keys(pairs), kind="stable")
-    edges, pairs, keys = edges[order], pairs[order], undirected_keys(pairs[order])
-    by_weight = np.argsort(source_weights)
-    order = by_weight[secret.shuffled_within(undirected_keys(source)[by_weight], "pair weights", shard)]
-    weights = _carry_over(keys, undirected_keys(source)[order], source_weights[order])
-    added, generator = np.isnan(weights), secret.generator("added weights", shard)
-    weights[added] = _draw(pairs[added].min(axis=1), (source, source_weights), known, generator)
-    weights = _with_enough_values(weights, known, wanted)
-    pools = cut_pools(np.unique(weights, return_inverse=True)[1], run_starts(keys), wanted)
-    weights = weights[secret.shuffled_within(pools, "pools", shard)]
-    return WeightedEdges(edges, weights, weights, weights, pools + (shard << 32))
+def _made_up(typical: float, _: int, edges: Edges) -> Edges:
+    """The middle of the range; its one end if the other is open."""
+    lows, highs = np.fmin(edges.weight_lows, edges.weight_highs), np.fmax(edges.weight_lows, edges.weight_highs)
+    return edges._replace(weights=np.nan_to_num(lows / 2 + highs / 2, nan=typical))
 
 
-def weigh(graph: PackedGraph, owned: Shards, layout: Layout, seats: Array, privacy: Privacy, secret: Secret) -> Shards:
-    """Shards of WeightedEdges, from the edges in `owned`."""
-    assert graph.rows is not None
-    count, group_size = owned.count, privacy.weight_group_size
-    known = graph.some_weights if len(graph.some_weights) else np.zeros(1)
-
-    def source_by_region(_: int, rows: Rows) -> Iterator[tuple[int, Weighted]]:
-        edges, weights = edges_between(rows, seats)
-        for region, run in rows_by_region(edges, layout.seat_offsets[layout.region_offsets]):
-            yield region, (edges[run], weights[run])
-
-    def by_lower_cluster(edges: Array) -> Iterator[tuple[int, Array]]:
-        return enumerate(runs_by_label(layout.seat_clusters()[edges.min(axis=1)] % count, count))
-
-    def source_by_pair(_: int, rows: Rows) -> Iterator[tuple[int, Weighted]]:
-        edges, weights = edges_between(rows, seats)
-        pairs = layout.seat_clusters()[edges]
-        return ((shard, (pairs[run], weights[run])) for shard, run in by_lower_cluster(edges))
-
-    if privacy.structure == "edit":
-        met = owned.engine.meet(count, (owned, lambda region, edges: [(region, edges)]), (graph.rows, source_by_region))
-        weighted = met.exchange(count, partial(_weigh_edited, layout, known, secret))
-        return weighted.map(partial(_ranges, layout, group_size, secret))
-    new_by_pair = (owned, lambda _, edges: [(shard, edges[run]) for shard, run in by_lower_cluster(edges)])
-    met = owned.engine.meet(count, new_by_pair, (graph.rows, source_by_pair))
-    return met.map(partial(_pool, layout, known, group_size, secret))
+def weigh(
+    edited: Shards[Array],
+    real: Shards[WeightedEdges],
+    rows: Shards[Rows],
+    clusters: ClusterFacts,
+    regions: Regions,
+    privacy: Privacy,
+    chance: Chance,
+) -> tuple[Shards[Edges], Shards[Edges]]:
+    """The edges to publish, and the same with the weights behind them. `edited` is by region."""
+    scale, share, count = weight_scale(rows, privacy.k, _MOST_BANDS), edited.engine.share, regions.region_count
+    if len(scale.bands.lows) > 1:
+        typical = scale.bands.lows[len(scale.bands.lows) // 2]
+    else:
+        typical = Ladder(dates=False, whole=scale.whole).roundest(*np.array([[scale.least], [scale.greatest]]))[0]
+    weighing = _Weighing(
+        regions, share(clusters.sizes), share(clusters.degrees), privacy.weight_group_size, typical, chance
+    )
+    weighted = edited.meet(count, _stay, real, partial(_send_real, regions)).exchange(
+        count, partial(_carry_over, weighing)
+    )
+    witness, _ = weighted.exchange(count, partial(_ranges, weighing)).keep(partial(_widened, scale.bands))
+    return witness.map(partial(_made_up, typical)), witness

@@ -40,6 +40,7 @@ class PackedGraph:
     rows: Shards[Rows] | None  # None without an edge table
     bounds: Array
     hashes: Array  # by person: xxhash64(source_id), ascending
+    value_hashes: Array  # by person: of their quasi-identifiers and sensitive values
     degrees: Array
     profile: Profile
     weighted: bool
@@ -93,6 +94,7 @@ def pack_hashed(
         rows=graph.rows if graph else None,
         bounds=people.bounds,
         hashes=people.hashes,
+        value_hashes=people.value_hashes,
         degrees=graph.degrees if graph else np.zeros(len(people.hashes), np.int32),
         profile=people.profile,
         weighted=job.edges is not None and job.edges.weight is not None,

@@ -49,12 +49,14 @@ class PackedPeople(NamedTuple):
     people: Shards[People]
     bounds: Array
     hashes: Array
+    value_hashes: Array
     profile: Profile
     digests: list[str]
 
 
 class _Summary(NamedTuple):
     hashes: Int64s
+    value_hashes: Int64s
     values: list[Values]
     digest: str
 
@@ -82,7 +84,7 @@ def _route(count: int, table: pa.Table) -> Iterator[tuple[int, Attributes]]:
     return by_shard(shard_of(own.hashes, count), count, own)
 
 
-def _text_hashes(cells: pa.Array) -> Array:
+def _text_bytes(cells: pa.Array) -> Array:
     return np.frombuffer(repr(cells.to_pylist()).encode(), np.uint8)
 
 
@@ -92,8 +94,8 @@ def _sort(nobody: pa.Table, is_text: list[bool], _: int, parts: list[Attributes]
     cells, values, content = _cells(is_text, own), [], [own.hashes]
     for column in cells:
         values.append(merge_values([count_values(column)]))
-        content += [values[-1].ranks(column), values[-1].numbers, _text_hashes(values[-1].texts)]
-    return own, _Summary(own.hashes, values, digest_of(*content))
+        content += [values[-1].ranks(column), values[-1].numbers, _text_bytes(values[-1].texts)]
+    return own, _Summary(own.hashes, own.value_hashes, values, digest_of(*content))
 
 
 def _encode(values: list[Values], is_text: list[bool], bounds: Array, shard: int, own: Attributes) -> People:
@@ -120,6 +122,7 @@ def pack_people(engine: Engine, nodes: "DataFrame", schema: pa.Schema, snapshot:
         attributes.map(partial(_encode, values, is_text, bounds)),
         bounds,
         np.concatenate([summary.hashes for summary in summaries]),
+        np.concatenate([summary.value_hashes for summary in summaries]),
         profile,
         [summary.digest for summary in summaries],
     )

@@ -1,99 +1,129 @@
-"""The release's tables. Rows and files are in the order of the random ids, which tells nothing."""
+"""The release's tables, in the order of their random ids."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
 
 from kmfc_spark.arrays.adjacency import split_keys, undirected_keys
 from kmfc_spark.arrays.compiled import Array
-from kmfc_spark.arrays.runs import run_starts, runs_by_label
-from kmfc_spark.clustering.roster import Roster
-from kmfc_spark.columns.generalize import generalize, published_fields
-from kmfc_spark.degrees.seating import PublicIds
-from kmfc_spark.editing.weights import WeightedEdges
+from kmfc_spark.arrays.keyed import Chance
+from kmfc_spark.arrays.runs import offsets_of
+from kmfc_spark.arrays.typed import Float64s, Int64s
+from kmfc_spark.columns.profile import from_numbers
+from kmfc_spark.drawing.edges import Edges
+from kmfc_spark.drawing.values import DrawnValues
+from kmfc_spark.facts.columns import ColumnFacts, Scale
+from kmfc_spark.facts.facts import Facts
 from kmfc_spark.graph.pack import PackedGraph
-from kmfc_spark.secret import Secret
-from kmfc_spark.series.ledger import VACANT
-from kmfc_spark.spark.shards import Shards
+from kmfc_spark.graph.people import Attributes
+from kmfc_spark.spark.shards import Shards, Shared, by_shard, join, take
 
-_ENDS = [pa.field("src", pa.int64()), pa.field("dst", pa.int64())]
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
-
-def node_table(graph: PackedGraph, rosters: Shards, place_ids: Array, secret: Secret) -> DataFrame:
-    profile, count = graph.profile, graph.tables.count
-    fields = [pa.field("id", pa.int64()), pa.field("cluster", pa.int64())]
-    fields += [field for pair in profile.quasi_identifiers for field in published_fields(*pair)]
-    fields += [pa.field(column.name, values.known.type) for column, values in profile.sensitive]
-
-    def route(task: int, own: Roster) -> Iterator[tuple[int, pa.Table]]:
-        clusters = np.repeat(np.arange(len(own.sizes), dtype=np.int32), own.sizes)
-        shared = [pa.array(secret.noise(len(own.sizes), "cluster ids", task))]
-        for cells, pair in zip(own.table.columns[1:], profile.quasi_identifiers, strict=False):
-            shared += generalize(cells, clusters, *pair)
-        ids, deal = place_ids[own.places], secret.shuffled_within(clusters, "deal", task)
-        columns = [ids, *(cells.take(clusters) for cells in shared), *(cells.take(deal) for cells in own.values)]
-        table = pa.table(columns, [str(position) for position in range(len(columns))])
-        for shard, rows in enumerate(runs_by_label(((ids >> 31) * count) >> 32, count)):
-            yield shard, table.take(rows)
-
-    def in_order(_: int, parts: list[pa.Table]) -> list[Any]:
-        table = pa.concat_tables(parts)
-        return list(table.take(np.argsort(table[0].to_numpy())).columns)
-
-    return rosters.exchange(count, route).rows(in_order, pa.schema(fields))
+_ENDS = [("src", pa.int64()), ("dst", pa.int64())]
+_WEIGHTS = [(name, pa.float64()) for name in ("weight_min", "weight_max", "weight")]
 
 
-def mapping_table(graph: PackedGraph, node_ids: Array) -> DataFrame:
-    """`node_ids` is VACANT for one who is held back."""
-    bounds = graph.bounds
+class Ids(NamedTuple):
+    """The published ids. A shard of rows is a random sample of the clusters, so its nodes' ids can form a run."""
 
-    def columns(shard: int, table: pa.Table) -> list[Any]:
-        ids = node_ids[bounds[shard] : bounds[shard + 1]]
-        return [table[0].filter(ids != VACANT), ids[ids != VACANT]]
-
-    return graph.tables.rows(columns, pa.schema([("source_id", pa.string()), ("id", pa.int64())]))
+    nodes: Array
+    clusters: Array
 
 
-def _keys_by_shard(edges: Array, ranks: Array, count: int) -> tuple[Array, list[Array]]:
-    keys = undirected_keys(ranks[edges])
-    # The lower of two uniform ranks is below x with probability 1 - (1 - x)^2.
-    shards = (count * (1 - (1 - (keys >> 32) / len(ranks)) ** 2)).astype(np.int32)
-    return keys, runs_by_label(np.minimum(shards, count - 1), count)
+class _Keyed(NamedTuple):
+    keys: Int64s
+    weights: list[Float64s]
 
 
-def edge_table(owned: Shards, public: PublicIds) -> DataFrame:
-    ids, ranks, count = public.ids, public.ranks, owned.count
-
-    def route(_: int, edges: Array) -> Iterator[tuple[int, Array]]:
-        keys, runs = _keys_by_shard(edges, ranks, count)
-        return enumerate(keys[run] for run in runs)
-
-    def in_order(_: int, parts: list[Array]) -> list[Array]:
-        return [ids[side] for side in split_keys(np.sort(np.concatenate(parts)))]
-
-    return owned.exchange(count, route).rows(in_order, pa.schema(_ENDS))
+def draw_ids(facts: Facts, chance: Chance) -> Ids:
+    bounds = offsets_of(facts.clusters.sizes)[facts.row_bounds]
+    runs = [bounds[shard] + chance.permutation(size, "ids", shard) for shard, size in enumerate(np.diff(bounds))]
+    return Ids(np.concatenate(runs).astype(np.int32), chance.permutation(len(facts.clusters.sizes), "cluster ids"))
 
 
-def weighted_edge_tables(weighted: Shards, public: PublicIds) -> tuple[DataFrame, DataFrame]:
-    """The edges to publish, and the weights behind them for the gate."""
-    ids, ranks, count = public.ids, public.ranks, weighted.count
+def _node_schema(facts: ColumnFacts) -> pa.Schema:
+    def ends(scale: Scale) -> list[tuple[str, pa.DataType]]:
+        return [(f"{scale.name}_{end}", scale.type) for end in ("min", "max") if scale.histogram is not None]
 
-    def route(_: int, own: WeightedEdges) -> Iterator[tuple[int, list[Array]]]:
-        keys, runs = _keys_by_shard(own.edges, ranks, count)
-        return enumerate([column[run] for column in (keys, *own[1:])] for run in runs)
+    fields = [("id", pa.int64()), ("cluster", pa.int64())]
+    for scale in facts.quasi_identifiers:
+        fields += ends(scale) or [(scale.name, pa.list_(pa.string()) if scale.hierarchy is None else pa.string())]
+        fields.append((f"{scale.name}_synthetic", scale.type))
+    for scale in facts.sensitive:
+        fields += [*ends(scale), (scale.name, scale.type)]
+    return pa.schema([*fields, *((f"{scale.name}_synthetic", scale.type) for scale in facts.synthetic)])
 
-    def merge(_: int, parts: list[list[Array]]) -> tuple[list[Array], None]:
-        keys, lows, highs, weights, pools = map(np.concatenate, zip(*parts, strict=True))
-        order = np.argsort(keys)
-        starts = run_starts(keys[order])
-        ranges = np.minimum.reduceat(lows[order], starts), np.maximum.reduceat(highs[order], starts)
-        firsts = order[starts]
-        return [*(ids[side] for side in split_keys(keys[firsts])), *ranges, weights[firsts], pools[firsts]], None
 
-    merged, _ = weighted.exchange(count, route).keep(merge)
-    published = pa.schema([*_ENDS, ("weight_min", pa.float64()), ("weight_max", pa.float64())])
-    witness = pa.schema([*_ENDS, ("weight", pa.float64()), ("pool", pa.int64())])
-    return merged.rows(lambda _, own: own[:4], published), merged.rows(lambda _, own: own[:2] + own[4:], witness)
+def _node_columns(
+    facts: ColumnFacts, ids: Shared, clusters: Shared, bounds: Array, shard: int, own: DrawnValues
+) -> list[pa.Array]:
+    order = np.argsort(ids.value[bounds[shard] : bounds[shard + 1]])
+    rows = take(own.rows._replace(sensitive=[]), np.repeat(np.arange(len(own.rows.sizes)), own.rows.sizes)[order])
+    ranges, sets, numbers = zip(rows.lows.T, rows.highs.T, strict=True), iter(rows.sets), iter(own.numbers)
+    columns = [pa.array(np.arange(*bounds[shard : shard + 2])), pa.array(clusters.value[rows.clusters], pa.int64())]
+    for position, scale in enumerate(facts.listed):
+        codes, has_row = own.codes[position][order], position < len(facts.quasi_identifiers)
+        if scale.histogram is None:
+            if has_row:
+                columns.append(next(sets) if scale.hierarchy is None else next(sets).flatten())
+            columns.append(scale.labels.take(pa.array(codes, mask=codes == len(scale.labels))))
+            continue
+        bands = [np.append(ends, np.nan)[codes] for ends in scale.bands if len(ends)]
+        columns += [
+            from_numbers(cells, scale.type) for cells in (*(next(ranges) if has_row else bands), next(numbers)[order])
+        ]
+    return columns
+
+
+def node_table(facts: Facts, values: Shards[DrawnValues], ids: Ids) -> DataFrame:
+    share, bounds = values.engine.share, offsets_of(facts.clusters.sizes)[facts.row_bounds]
+    columns = partial(_node_columns, facts.columns, share(ids.nodes), share(ids.clusters), bounds)
+    return values.rows(columns, _node_schema(facts.columns))
+
+
+def mapping_table(graph: PackedGraph, nodes: Array, ids: Ids) -> DataFrame:
+    """`nodes` is by person, and negative for one who is in no row."""
+    bounds, by_person = graph.bounds, graph.engine.share(np.where(nodes < 0, -1, ids.nodes[nodes]))
+
+    def columns(shard: int, people: Attributes) -> list[pa.Array]:
+        own = by_person.value[bounds[shard] : bounds[shard + 1]]
+        return [people.source_ids.filter(own >= 0), pa.array(own[own >= 0], pa.int64())]
+
+    return graph.attributes.rows(columns, pa.schema([("source_id", pa.string()), ("id", pa.int64())]))
+
+
+def _send_edges(ids: Shared, count: int, weighted: bool, _: int, edges: Edges) -> Iterator[tuple[int, _Keyed]]:
+    keys = undirected_keys(ids.value[edges.ends])
+    # The lower of two uniform ids is below x with probability 1 - (1 - x)^2.
+    above = 1 - (keys >> 32) / len(ids.value)
+    shards = np.minimum((count * (1 - above * above)).astype(np.int32), count - 1)
+    return by_shard(shards, count, _Keyed(keys, list(edges[1:]) if weighted else []))
+
+
+def _edge_columns(_: int, parts: list[_Keyed]) -> list[pa.Array]:
+    edges = join(parts)
+    edges = take(edges, np.argsort(edges.keys)) if edges.weights else _Keyed(np.sort(edges.keys), [])
+    ends = [pa.array(side.astype(np.int64)) for side in split_keys(edges.keys)]
+    return ends + [from_numbers(weights, pa.float64()) for weights in edges.weights]
+
+
+def edge_table(edges: Shards[Edges], weighted: bool, ids: Ids) -> DataFrame:
+    sent = edges.exchange(edges.count, partial(_send_edges, edges.engine.share(ids.nodes), edges.count, weighted))
+    return sent.rows(_edge_columns, pa.schema(_ENDS + _WEIGHTS * weighted))
+
+
+def witness_table(edges: Shards[Edges], ids: Ids) -> DataFrame:
+    """For the gate: the weight behind each edge."""
+    nodes = edges.engine.share(ids.nodes)
+
+    def columns(_: int, own: Edges) -> list[Array]:
+        return [*np.sort(nodes.value[own.ends]).astype(np.int64).T, own.weights]
+
+    return edges.rows(columns, pa.schema([*_ENDS, _WEIGHTS[-1]]))

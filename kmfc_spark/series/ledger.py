@@ -1,106 +1,91 @@
-"""Who holds which seat of a series, from one snapshot to the next.
+"""Who is in which cluster of a series: the private `people/` table, to and from arrays on the driver."""
 
-A seat's published values never change, and nobody ever sits in two clusters whose values differ. So a person's
-clusters tell no more together than the first did alone (m-invariance: Xiao and Tao, 2007).
-"""
-
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from kmfc_spark.arrays.compiled import Array
-from kmfc_spark.arrays.runs import run_starts
+from kmfc_spark.arrays.typed import Bools, Int32s, Int64s
+from kmfc_spark.spark.shards import Engine, Payload, Shared, by_shard, join, take
+from kmfc_spark.spark.sizing import shard_count
 
-VACANT = -1
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
-
-class Departed(NamedTuple):
-    people: Array
-    seats: Array
-    edited: Array
+NONE = -1
+# A keyed hash is this with a chance of 1 in 2^64.
+NO_TOKEN = 0
 
 
 class Ledger(NamedTuple):
-    """By seat. Seats are only ever appended, in runs by cluster."""
+    """An entry for each node, and one for each known person who is in no row."""
 
-    clusters: Array
-    first: Array  # the seat is in the first release
-    occupied: Array
-    people: Array  # the holder's token
-    edited: Array  # the seat's values were falsified for its holder
-    departed: Departed
+    person: Int64s  # their token; NO_TOKEN if erased
+    cluster: Int32s
+    present: Bools  # in the snapshot
+    waiting: Bools  # never yet in a row
+    values: Int64s  # a keyed hash of their values when their row was written
+    degree: Int32s  # the cluster's
+    group: Int32s
+    community: Int32s
+    node_group: Int32s  # the group that the row gives the node: its person's, when the row was written
 
-
-class Holders(NamedTuple):
-    """By seat: the node of today's snapshot that holds it, or VACANT."""
-
-    nodes: Array
-    edited: Array
-
-
-def first_ledger(sizes: Array, people: Array, edited: Array) -> Ledger:
-    everyone, nobody = np.ones(len(people), bool), np.zeros(0, np.int64)
-    clusters = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    return Ledger(clusters, everyone, everyone, people, edited, Departed(nobody, nobody, nobody.astype(bool)))
+    @property
+    def sizes(self) -> Array:
+        return np.bincount(self.cluster[self.cluster != NONE])
 
 
-def _find(wanted: Array, tokens: Array) -> Array:
-    """The position of each wanted token, or -1."""
+_SCHEMA = pa.schema(
+    zip(Ledger._fields, [pa.int64(), pa.int64(), pa.bool_(), pa.bool_(), pa.int64(), *[pa.int32()] * 4], strict=True)
+)
+# What null stands for in each column.
+_NULLS = (NO_TOKEN, NONE, None, None, NO_TOKEN, NONE, NONE, NONE, NONE)
+
+
+def new_entries(tokens: Array, clusters: Array, values: Array) -> Ledger:
+    """For people of today's snapshot. Those without a cluster wait."""
+    unset = (np.full(len(tokens), NONE, np.int32) for _ in range(4))
+    return Ledger(tokens, clusters.astype(np.int32), np.ones(len(tokens), bool), clusters == NONE, values, *unset)
+
+
+def people_of(entry_tokens: Array, tokens: Array) -> Array:
+    """For each entry, the number of its person in today's snapshot, or NONE."""
     order = np.argsort(tokens)
-    positions = order[np.minimum(np.searchsorted(tokens, wanted, sorter=order), len(tokens) - 1)]
-    return np.where(tokens[positions] == wanted, positions, -1)
+    people = order[np.minimum(np.searchsorted(tokens[order], entry_tokens), len(tokens) - 1)]
+    return np.where(tokens[people] == entry_tokens, people, NONE).astype(np.int32)
 
 
-def _pair_equal(left: Array, right: Array) -> tuple[Array, Array]:
-    """Positions in both arrays, as many as can be paired so that the values are equal."""
-    left_order, right_order = np.argsort(left, kind="stable"), np.argsort(right, kind="stable")
-    left, right = left[left_order], right[right_order]
-    partners = np.searchsorted(right, left) + np.arange(len(left)) - np.searchsorted(left, left)
-    paired = partners < np.searchsorted(right, left, "right")
-    return left_order[paired], right_order[partners[paired]]
+def ledger_table(engine: Engine, ledger: Ledger) -> "DataFrame":
+    count, fields = shard_count(0, len(ledger) * len(ledger.person)), [engine.share(field) for field in ledger]
+    return engine.spread(count).rows(partial(_columns, fields, count), _SCHEMA)
 
 
-def open_seats(ledger: Ledger, holders: Holders) -> Array:
-    """The vacant seats of the clusters that are still published: the stand-ins."""
-    held = holders.nodes != VACANT
-    return np.flatnonzero(~held & (np.bincount(ledger.clusters, held) > 0)[ledger.clusters])
+def _columns(fields: list[Shared], count: int, shard: int, _: None) -> list[pa.Array]:
+    own = (field.value[shard::count] for field in fields)
+    return [
+        pa.array(cells, mask=None if null is None else cells == null) for cells, null in zip(own, _NULLS, strict=True)
+    ]
 
 
-def reseat(ledger: Ledger, seat_values: Array, tokens: Array) -> tuple[Holders, Array]:
-    """Seat everyone whom the series knows, as far as possible. Also returns the nodes that it does not know.
-
-    `seat_values` hashes each seat's values. One who returns takes their old seat, or else one just like it.
-    """
-    nodes = np.where(ledger.occupied, _find(ledger.people, tokens), VACANT)
-    holders, gone = Holders(nodes, ledger.edited & (nodes != VACANT)), ledger.departed
-    back = _find(gone.people, tokens)
-    waiting = np.flatnonzero(back >= 0)
-    unknown = np.ones(len(tokens), bool)
-    unknown[nodes[nodes != VACANT]] = unknown[back[waiting]] = False
-    signatures = np.add.reduceat(seat_values, run_starts(ledger.clusters))[ledger.clusters]
-    for kinds, own in ((np.arange(len(nodes)), True), (3 * signatures + 2 * seat_values, False)):
-        vacant = np.flatnonzero(nodes == VACANT) if own else open_seats(ledger, holders)
-        seated, taken = _pair_equal(kinds[gone.seats[waiting]], kinds[vacant])
-        nodes[vacant[taken]], holders.edited[vacant[taken]] = back[waiting[seated]], gone.edited[waiting[seated]]
-        waiting = np.delete(waiting, seated)
-    return holders, np.flatnonzero(unknown)
+def _route(count: int, table: pa.Table) -> Iterator[tuple[int, Ledger]]:
+    cells = zip((table[name] for name in Ledger._fields), _NULLS, strict=True)
+    own = Ledger(*(np.asarray(column if null is None else column.fill_null(null)) for column, null in cells))
+    return by_shard(own.person % count, count, own)
 
 
-def next_ledger(ledger: Ledger, holders: Holders, new_nodes: Array, new_sizes: Array, tokens: Array) -> Ledger:
-    """The ledger with these holders, and with new clusters of the given sizes made of `new_nodes`."""
-    nodes = np.concatenate((holders.nodes, new_nodes))
-    occupied, added = nodes != VACANT, np.zeros(len(new_nodes), bool)
-    seats = np.flatnonzero(ledger.occupied)
-    known = Departed(
-        *map(np.concatenate, zip(ledger.departed, (ledger.people[seats], seats, ledger.edited[seats]), strict=True))
-    )
-    absent = ~np.isin(known.people, tokens[nodes[occupied]])
-    new_clusters = ledger.clusters[-1] + 1 + np.repeat(np.arange(len(new_sizes), dtype=np.int32), new_sizes)
-    return Ledger(
-        np.concatenate((ledger.clusters, new_clusters)),
-        np.concatenate((ledger.first, added)),
-        occupied,
-        np.where(occupied, tokens[nodes], 0),
-        np.concatenate((holders.edited, added)),
-        Departed(*(field[absent] for field in known)),
-    )
+def _parts(_: int, parts: list[Ledger]) -> list[Ledger]:
+    return parts
+
+
+def joined(shards: list[list[Payload]]) -> Payload:
+    return join([part for parts in shards for part in parts])
+
+
+def read_ledger(engine: Engine, table: "DataFrame", entries: int) -> Ledger:
+    """`entries` is about how many there are."""
+    count = shard_count(0, len(Ledger._fields) * entries)
+    ledger = joined(engine.scatter(table, count, partial(_route, count)).collect(_parts))
+    return take(ledger, np.lexsort((ledger.node_group, ledger.cluster, ledger.person)))

@@ -1,0 +1,73 @@
+"""The default mode: links are counted between groups, and edges are drawn from those counts alone."""
+
+import numpy as np
+
+from kmfc_spark.arrays.adjacency import pair_keys, split_keys
+from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.counting.columns import CountedColumns
+from kmfc_spark.counting.links import count_links
+from kmfc_spark.degrees.targets import balance_targets
+from kmfc_spark.drawing.edges import draw_edges
+from kmfc_spark.drawing.values import Values
+from kmfc_spark.facts.clusters import ClusterFacts
+from kmfc_spark.facts.facts import Facts
+from kmfc_spark.graph.groups import Groups, continue_groups, find_groups
+from kmfc_spark.modes.interface import EdgeFacts, EdgeMode, MadeEdges
+from kmfc_spark.series.ledger import NONE
+from kmfc_spark.series.membership import Membership
+from kmfc_spark.series.past import Past
+from kmfc_spark.series.retirement import ends_by_rank
+
+
+class DrawnMode(EdgeMode):
+    def count(self, past: Past, membership: Membership, columns: CountedColumns) -> EdgeFacts:
+        groups, successors = self._groups(past)
+        membership = self._with_groups(membership, groups, successors)
+        sizes, degrees = membership.sizes, membership.last_degrees
+        if past.is_first:
+            ends, _ = self._member_ends(membership)
+        else:
+            ends = ends_by_rank(sizes, degrees, self.graph.degrees)
+            degrees = np.rint(ends / sizes)
+        degrees = balance_targets(degrees, sizes, ends, self.secret.generator("degrees"))
+        nodes = np.s_[: sizes.sum()]
+        _, node_groups = split_keys(
+            np.sort(pair_keys(membership.ledger.cluster[nodes], membership.ledger.node_group[nodes]))
+        )
+        cell_keys = [columns.facts.listed[column].cell_keys for column in columns.facts.mixed]
+        links = count_links(
+            self.graph, groups, columns.mixed_cells, cell_keys, self.job.privacy.k, self.secret.lasting_noise
+        )
+        return EdgeFacts(ClusterFacts(sizes, degrees, node_groups), links, membership)
+
+    def make(self, facts: Facts, values: Values, membership: Membership) -> MadeEdges:
+        assert facts.links is not None
+        engine, effort = self.graph.engine, self.job.search.effort
+        drawn = draw_edges(engine, facts.clusters, facts.links, values.mixed_cells, self.secret, effort)
+        return MadeEdges(drawn.edges, drawn.degrees)
+
+    def _groups(self, past: Past) -> tuple[Groups, Array]:
+        """Today's groups, and for each earlier one the group that has taken its place."""
+        ledger, k = past.ledger, self.job.privacy.k
+        grouped = ledger.group != NONE
+        if not grouped.any():
+            return find_groups(self.graph, k, self.secret), np.zeros(0, np.int32)
+        earlier, stayed = np.full(self.graph.node_count, NONE, np.int32), past.people != NONE
+        earlier[past.people[stayed]] = ledger.group[stayed]
+        communities = np.full(max(ledger.group.max(), ledger.node_group.max()) + 1, NONE, np.int32)
+        communities[ledger.group[grouped]] = ledger.community[grouped]
+        return continue_groups(self.graph, earlier, communities, k, self.secret)
+
+    def _with_groups(self, membership: Membership, groups: Groups, successors: Array) -> Membership:
+        ledger = membership.ledger
+        own = np.where(ledger.present, groups.of_person[membership.people], NONE)
+        node_groups = np.where(ledger.node_group == NONE, own, np.append(successors, NONE)[ledger.node_group])
+        # Only a stand-in from format 1 has no group: it takes anyone's.
+        lacking = np.flatnonzero((node_groups == NONE) & (ledger.cluster != NONE))
+        node_groups[lacking] = self.secret.generator("groups of stand-ins").choice(groups.of_person, len(lacking))
+        ledger = ledger._replace(
+            group=own,
+            community=np.where(ledger.present, groups.communities[own], NONE),
+            node_group=np.where(ledger.cluster == NONE, NONE, node_groups),
+        )
+        return membership._replace(ledger=ledger)

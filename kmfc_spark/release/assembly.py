@@ -1,0 +1,59 @@
+"""Puts a draft together: the release's tables, the series' next state, and the run's figures."""
+
+import numpy as np
+
+from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.clustering.find import Clustering
+from kmfc_spark.drawing.values import Values
+from kmfc_spark.facts.facts import Facts
+from kmfc_spark.graph.pack import PackedGraph
+from kmfc_spark.job.settings import Job
+from kmfc_spark.modes.interface import MadeEdges
+from kmfc_spark.release.draft import Draft, Figures
+from kmfc_spark.release.tables import draw_ids, edge_table, mapping_table, node_table, witness_table
+from kmfc_spark.secret import Secret
+from kmfc_spark.series.ledger import NONE, ledger_table
+from kmfc_spark.series.membership import Membership, published_rules
+from kmfc_spark.series.memory import remember, terms_of
+from kmfc_spark.series.past import Past
+
+
+def _degree_changes(graph: PackedGraph, membership: Membership, degrees: Array, by_rank: bool) -> dict[str, int]:
+    held = membership.node_people != NONE
+    true, published = graph.degrees[membership.node_people[held]], np.repeat(degrees, membership.sizes)[held]
+    if by_rank:
+        true, published = np.sort(true), np.sort(published)
+    return {"degree_l1": int(np.abs(published - true).sum()), "degree_sum": 2 * graph.edge_count}
+
+
+def assemble(
+    graph: PackedGraph,
+    job: Job,
+    secret: Secret,
+    past: Past,
+    found: Clustering | None,
+    membership: Membership,
+    facts: Facts,
+    values: Values,
+    made: MadeEdges,
+) -> Draft:
+    ids, rules, ledger = draw_ids(facts, secret), published_rules(past, found), membership.ledger
+    cluster_ids, degrees = (np.append(by_cluster, NONE)[ledger.cluster] for by_cluster in (ids.clusters, made.degrees))
+    counts = membership.counts
+    if made.edges is not None:
+        counts = counts | _degree_changes(
+            graph, membership, made.degrees, facts.links is not None and not past.is_first
+        )
+    figures = Figures(counts=counts, convergence={})
+    if found is not None:
+        figures |= {"convergence": found.figures["convergence"], "wolves": found.figures["wolves"]}  # type: ignore[typeddict-item]
+    return Draft(
+        nodes=node_table(facts, values.shards, ids),
+        edges=None if made.edges is None else edge_table(made.edges, graph.weighted, ids),
+        mapping=mapping_table(graph, membership.nodes_of(graph.node_count), ids),
+        weights=None if made.witness is None else witness_table(made.witness, ids),
+        people=ledger_table(graph.engine, ledger._replace(cluster=cluster_ids, degree=degrees.astype(np.int32))),
+        memory=remember(past.columns, rules, found.prices if found else past.prices).model_dump(),
+        terms=terms_of(past.columns, rules, job.privacy.k, secret.lasting_noise, not past.is_first),
+        figures=figures,
+    )
