@@ -30,7 +30,7 @@ def contents(spark, job, **frames):
             nodes=nodes,
             edges=edges,
             types=[data_type for _, data_type in snapshot.nodes.dtypes[1:]],
-            names=[column.name for column in snapshot.quasi_identifiers + snapshot.sensitive],
+            names=[column.name for column in snapshot.quasi_identifiers + snapshot.sensitive + snapshot.synthetic],
             dropped=snapshot.dropped_columns,
             counts=snapshot.counts,
         )

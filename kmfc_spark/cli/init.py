@@ -1,13 +1,12 @@
 """`kmfc init`: a commented job file for tables that have none yet."""
 
-import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import MISSING, fields, replace
 from pathlib import Path
 from typing import Any
 
+import tomlkit
 from pyspark.sql import DataFrame, SparkSession
 
 from kmfc_spark.cli.proposals import Proposal, edge_ends, id_candidates, propose, weight_among
@@ -104,7 +103,7 @@ def _edge_lines(edges: Edges, source: Source) -> Iterator[str]:
 def _node_lines(
     spark: SparkSession, nodes: Nodes, job: Job, sensitive: Sequence[str], edges: tuple[Edges, Source] | None
 ) -> Iterator[str]:
-    if nodes.quasi_identifiers or nodes.sensitive:
+    if nodes.listed:
         raise JobError("`kmfc init` proposes the columns itself: name a sensitive one with --sensitive.")
     named_id = [nodes.id] if nodes.id != Nodes.id else []
     source = open_source(spark, nodes, [*named_id, *sensitive])
@@ -157,11 +156,11 @@ def _settings(section: Any, notes: Mapping[str, str]) -> Iterator[str]:
 
 
 def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+    return tomlkit.key(name).as_string()
 
 
 def _toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{_key(name)} = {_toml(entry)}" for name, entry in value.items()) + " }"
-    # JSON's strings, numbers and lists are TOML's too, but for this one character.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    item = tomlkit.inline_table() if isinstance(value, Mapping) else tomlkit.item(value)
+    if isinstance(item, dict):
+        item.update(value)
+    return item.as_string()

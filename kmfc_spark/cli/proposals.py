@@ -86,7 +86,7 @@ def propose(profiles: Sequence[ColumnProfile], chosen: Collection[int], l: int) 
         own_name = proposal.name.lower()
         if not own_name or uses[own_name] > 1:
             proposal = proposal._replace(role="left out", reason="it needs a name of its own")
-        elif release_clashes(*roles) or (own_name in ranges and (roles[1] or proposal.kind == "categorical")):
+        elif release_clashes(*roles, {}) or (own_name in ranges and (roles[1] or proposal.kind == "categorical")):
             proposal = proposal._replace(role="left out", reason="the release uses this name: rename it")
         proposals.append(proposal)
     return proposals

@@ -1,6 +1,7 @@
 """Finds the columns that a job lists among those that a table has."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from kmfc_spark.errors import JobError
 from kmfc_spark.input.cells import Role
@@ -14,7 +15,7 @@ def header_names(table: Nodes | Edges) -> list[str]:
     """The names by which a text file's header is known."""
     if isinstance(table, Edges):
         return [table.source, table.target, *([table.weight] if table.weight else [])]
-    return [table.id, *(name for name in (*table.quasi_identifiers, *table.sensitive) if not is_glob(name))]
+    return [table.id, *(name for name in table.listed if not is_glob(name))]
 
 
 def find_columns(source: Source, names: Sequence[str]) -> list[int]:
@@ -32,9 +33,9 @@ def edge_columns(source: Source, edges: Edges) -> list[Wanted]:
 
 
 def node_columns(source: Source, nodes: Nodes, job: Job) -> list[Wanted]:
-    """The id, the quasi-identifiers, then the sensitive columns. A glob takes the columns that nothing names."""
+    """The id, then the quasi-identifiers, the sensitive and the synthetic columns. A glob takes what nothing names."""
     problems: list[str] = []
-    listed = [*nodes.quasi_identifiers, *nodes.sensitive]
+    listed = nodes.listed
     places = matching(listed, source.columns)
     globs = {name for name, found in zip(listed, places, strict=True) if is_glob(name) and not found}
     picks = _find(source, [nodes.id, *(name for name in listed if name not in globs)], problems)
@@ -62,14 +63,14 @@ def node_columns(source: Source, nodes: Nodes, job: Job) -> list[Wanted]:
                     problems.append(f"`{glob}` and `{name}` both match `{match[1]}`: list that column by its name.")
         return [Wanted(*column, f"{prefix}{slot}") for slot, column in enumerate(found)]
 
-    quasi_identifiers, sensitive = resolve(nodes.quasi_identifiers, "q"), resolve(nodes.sensitive, "s")
-    if (count := len(quasi_identifiers) + len(sensitive)) > MAX_COLUMNS:
+    roles = [resolve(nodes.quasi_identifiers, "q"), resolve(nodes.sensitive, "s"), resolve(nodes.synthetic, "y")]
+    if (count := sum(map(len, roles))) > MAX_COLUMNS:
         raise JobError(f"The job lists {count:,} columns of {source.label}, and the limit is {MAX_COLUMNS:,}.")
     if globs and not problems:
-        problems += _glob_problems(source, quasi_identifiers, sensitive, nodes, job)
+        problems += _glob_problems(source, roles, nodes, job)
     if problems:
         raise JobError("\n".join(problems))
-    return [Wanted(picks[nodes.id], nodes.id, "node id", "source_id"), *quasi_identifiers, *sensitive]
+    return [Wanted(picks[nodes.id], nodes.id, "node id", "source_id"), *chain.from_iterable(roles)]
 
 
 def unlisted(source: Source, wanted: Sequence[Wanted]) -> list[str]:
@@ -97,17 +98,18 @@ def _find(source: Source, names: Sequence[str], problems: list[str]) -> dict[str
     return picks
 
 
-def _glob_problems(
-    source: Source, quasi_identifiers: Sequence[Wanted], sensitive: Sequence[Wanted], nodes: Nodes, job: Job
-) -> list[str]:
+def _glob_problems(source: Source, roles: Sequence[Sequence[Wanted]], nodes: Nodes, job: Job) -> list[str]:
     """What the job file's own checks could not see before the globs were resolved."""
-    kinds: list[dict] = [{column.name: column.role for column in role} for role in (quasi_identifiers, sensitive)]
+    kinds: list[dict] = [{column.name: column.role for column in role} for role in roles]
+    quasi_identifiers, sensitive, _ = kinds
     problems = release_clashes(*kinds)
-    if len(kinds[0]) + len(kinds[1]) < len(quasi_identifiers) + len(sensitive):
+    if sum(map(len, kinds)) < sum(map(len, roles)):
         problems.append(f"{source.label} has two columns of one name among those that a glob matches: rename one.")
     limits = job.privacy.t if isinstance(job.privacy.t, Mapping) else {}
-    if unknown := [name for name in limits if name not in kinds[1]]:
+    if unknown := [name for name in limits if name not in sensitive]:
         problems.append(f"[privacy] t names {some(unknown)}, but no sensitive column is spelt so.")
-    if unknown := [name for name in nodes.hierarchies if kinds[0].get(name) != "categorical"]:
+    if unknown := [name for name in job.search.column_weights if name not in quasi_identifiers]:
+        problems.append(f"[search] column_weights names {some(unknown)}, but no quasi-identifier is spelt so.")
+    if unknown := [name for name in nodes.hierarchies if quasi_identifiers.get(name) != "categorical"]:
         problems.append(f"[nodes.hierarchies] names {some(unknown)}, but no categorical quasi-identifier is spelt so.")
     return problems

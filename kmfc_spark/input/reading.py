@@ -78,7 +78,7 @@ def _read(
             hierarchies[name] = read_hierarchy(spark, path)
 
     counts: dict[str, int] = {}
-    quasi_identifiers, sensitive = (_columns(node_input, prefix, hierarchies) for prefix in "qs")
+    quasi_identifiers, sensitive, synthetic = (_columns(node_input, prefix, hierarchies) for prefix in "qsy")
     if node_input:
         with problems.noted(), explained(node_input.source.label):
             rows = read_typed(node_input.source, node_input.wanted, cleanup)
@@ -113,6 +113,7 @@ def _read(
         node_count=nodes.rows,
         quasi_identifiers=quasi_identifiers,
         sensitive=sensitive,
+        synthetic=synthetic,
         edges=edges.frame if edges else None,
         edge_rows=edges.rows if edges else 0,
         locate_dangling=partial(_locate_dangling, edge_input, nodes.frame, left_out),

@@ -27,8 +27,8 @@ class Snapshot:
     """The typed input.
 
     `nodes` has one row a node: `source_id` (string, never null), `q0`, `q1`, ... for the quasi-identifiers, then
-    `s0`, `s1`, ... for the sensitive columns. Categories are strings, numbers are long or finite double, dates are
-    dates, and a missing value is null.
+    `s0`, `s1`, ... for the sensitive columns and `y0`, `y1`, ... for the synthetic ones. Categories are strings,
+    numbers are long or finite double, dates are dates, and a missing value is null.
 
     `edges` has the rows as they were given, with repeats, loops and unknown ends: `src` and `dst` (strings, never
     null) and, if the job names one, `weight` (finite double).
@@ -38,6 +38,7 @@ class Snapshot:
     node_count: int
     quasi_identifiers: tuple[Column, ...]
     sensitive: tuple[Column, ...]
+    synthetic: tuple[Column, ...] = ()
     edges: DataFrame | None
     edge_rows: int
     # Says in which files and columns the edges to unknown nodes are. It reads the input again.

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import combinations
 
@@ -18,7 +18,7 @@ def conflicts(job: Job, refused: Collection[str]) -> Iterator[str]:
             yield from (f"[{section}] {problem}" for problem in _table_conflicts(table))
     if job.edges:
         yield from _edge_conflicts(job.edges)
-    if not {"nodes.quasi_identifiers", "nodes.sensitive"} & set(refused):
+    if not {"nodes.quasi_identifiers", "nodes.sensitive", "nodes.synthetic"} & set(refused):
         if job.nodes:
             yield from _column_conflicts(job.nodes)
         yield from _idle_settings(job)
@@ -47,16 +47,19 @@ def _edge_conflicts(edges: Edges) -> Iterator[str]:
 
 
 def _column_conflicts(nodes: Nodes) -> Iterator[str]:
-    listed = [*nodes.quasi_identifiers, *nodes.sensitive]
+    listed = nodes.listed
     if len(listed) > MAX_COLUMNS:
         yield f"[nodes] lists {len(listed):,} columns, and the limit is {MAX_COLUMNS:,}."
     if nodes.id in listed:
         yield f"[nodes] `{nodes.id}` is the id, which is never published: remove it from the listed columns."
-    both = [name for name in nodes.sensitive if name in nodes.quasi_identifiers]
-    yield from (f"[nodes] `{name}` is both a quasi-identifier and sensitive: choose one." for name in both)
+    roles = {"a quasi-identifier": nodes.quasi_identifiers, "sensitive": nodes.sensitive, "synthetic": nodes.synthetic}
+    reported = {nodes.id}
+    for (role, names), (other_role, other_names) in combinations(roles.items(), 2):
+        both = [name for name in names if name in other_names]
+        reported.update(both)
+        yield from (f"[nodes] `{name}` is both {role} and {other_role}: choose one." for name in both)
     yield from release_clashes(
-        {name: kind for name, kind in nodes.quasi_identifiers.items() if name not in (nodes.id, *both)},
-        {name: kind for name, kind in nodes.sensitive.items() if name != nodes.id},
+        *({name: kind for name, kind in kinds.items() if name not in reported} for kinds in roles.values())
     )
     categories = [name for name, kind in nodes.quasi_identifiers.items() if kind == "categorical"]
     for name in nodes.hierarchies:
@@ -66,12 +69,17 @@ def _column_conflicts(nodes: Nodes) -> Iterator[str]:
 
 
 def _idle_settings(job: Job) -> Iterator[str]:
-    if job.nodes and not job.edges and not job.nodes.quasi_identifiers and not job.nodes.sensitive:
+    if job.nodes and not job.edges and not job.nodes.listed:
         yield "The job would publish nothing: list columns under [nodes.quasi_identifiers], or add [edges]."
     sensitive = job.nodes.sensitive if job.nodes else {}
-    for name in job.privacy.t if isinstance(job.privacy.t, dict) else ():
+    for name in job.privacy.t if isinstance(job.privacy.t, Mapping) else ():
         if not _is_among(name, sensitive):
             yield f"[privacy] t names `{name}`, which is not a sensitive column.{suggestion(name, sensitive)}"
+    quasi_identifiers = job.nodes.quasi_identifiers if job.nodes else {}
+    for name in job.search.column_weights:
+        if not _is_among(name, quasi_identifiers):
+            hint = suggestion(name, quasi_identifiers)
+            yield f"[search] column_weights names `{name}`, which is not a quasi-identifier.{hint}"
 
 
 def _is_among(name: str, listed: Collection[str]) -> bool:

@@ -5,19 +5,24 @@ import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
+
+from pydantic import ValidationError
 
 from kmfc_spark.errors import JobError
 from kmfc_spark.job.conflicts import conflicts
-from kmfc_spark.job.keys import KEYS, TEXT_READERS, Refusal
 from kmfc_spark.job.names import suggestion
-from kmfc_spark.job.settings import Edges, Job, Nodes, Output, Privacy, Search
+from kmfc_spark.job.settings import SECTIONS, Job
+from kmfc_spark.job.values import TEXTS
 from kmfc_spark.storage.files import is_local, local_path
 
 Location = str | os.PathLike[str]
 Sections = dict[str, dict[str, Any]]
 
+# Each section's keys, with their types.
+KEYS = {name: {key.name: key.type for key in fields(section)} for name, section in SECTIONS.items()}
 # Setting one of a pair on the command line withdraws the file's other one.
 _RIVALS = {"path": "table", "table": "path", "version": "as_of", "as_of": "version"}
 
@@ -118,9 +123,12 @@ class _Draft:
             self.problems[name] = f"[{section}] has no key `{key}`.{hint}"
             return
         try:
-            value = KEYS[section][key](value)
-        except Refusal as refusal:
-            self.problems[name] = "\n".join(f"[{section}] {key} {reason}" for reason in refusal.args)
+            # One key at a time, so that the good ones can still be checked against each other.
+            value = getattr(SECTIONS[section](**{key: value}), key)
+        except ValidationError as refusal:
+            self.problems[name] = "\n".join(_problem_lines(section, refusal))
+            return
+        if value is None:
             return
         if key in ("path", "private"):
             value = _absolute(value, base)
@@ -135,8 +143,9 @@ class _Draft:
         if not equals or not key:
             self.problems[override] = f"--set {name} must have the form section.key=value, such as privacy.k=10."
             return
-        reader = KEYS.get(section, {}).get(key)
-        value = _typed(written, as_text=reader in TEXT_READERS or key == "hierarchies")
+        declared = KEYS.get(section, {}).get(key)
+        is_text = any(option in TEXTS for option in (declared, *get_args(declared)))
+        value = _typed(written, as_text=is_text or key == "hierarchies")
         keys = self.sections.get(section, {})
         if column:
             if not isinstance(keys.get(key, {}), Mapping):
@@ -165,14 +174,15 @@ class _Draft:
                 yield f"[output] needs `{key}`, the folder for the {purpose}; or pass {flag}."
 
     def job(self) -> Job:
-        sections = self.sections
-        return Job(
-            nodes=Nodes(**sections["nodes"]) if "nodes" in sections else None,
-            edges=Edges(**sections["edges"]) if "edges" in sections else None,
-            privacy=Privacy(**sections.get("privacy", {})),
-            search=Search(**sections.get("search", {})),
-            output=Output(**{"path": "", "private": "", **sections.get("output", {})}),
-        )
+        sections: Sections = {"output": {}, **self.sections}
+        return Job(**{name: SECTIONS[name](**keys) for name, keys in sections.items()})
+
+
+def _problem_lines(section: str, refusal: ValidationError) -> Iterator[str]:
+    for error in refusal.errors():
+        key, *column = error["loc"][:2]
+        subject = " ".join([str(key), *(f"`{name}`" for name in column)])
+        yield f"[{section}] {subject} {error['msg'].removeprefix('Value error, ')}"
 
 
 def _home_of(key: str) -> str:

@@ -6,8 +6,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from typing import Literal
 
-from kmfc_spark.job.settings import Kind
+Kind = Literal["numeric", "date", "categorical"]
 
 
 def fold(name: str) -> str:
@@ -51,14 +52,20 @@ def some(names: Iterable[str], shown: int = 8) -> str:
     return ", ".join(quoted[:shown]) + (f" and {len(quoted) - shown:,} more" if len(quoted) > shown else "")
 
 
-def release_clashes(quasi_identifiers: Mapping[str, Kind], sensitive: Mapping[str, Kind]) -> list[str]:
+def release_clashes(
+    quasi_identifiers: Mapping[str, Kind], sensitive: Mapping[str, Kind], synthetic: Mapping[str, Kind]
+) -> list[str]:
     """A problem for each column name that the release would hold twice. Spark ignores letter case."""
     owners = defaultdict(list, {own: [f"its own `{own}`"] for own in ("id", "cluster")})
+    ends = ("_min", "_max")
     for name, kind in quasi_identifiers.items():
-        for suffix in ("",) if kind == "categorical" else ("_min", "_max"):
+        for suffix in ("", "_synthetic") if kind == "categorical" else (*ends, "_synthetic"):
             owners[(name + suffix).lower()].append(f"the quasi-identifier `{name}`")
-    for name in sensitive:
-        owners[name.lower()].append(f"the sensitive column `{name}`")
+    for name, kind in sensitive.items():
+        for suffix in ("",) if kind == "categorical" else ("", *ends):
+            owners[(name + suffix).lower()].append(f"the sensitive column `{name}`")
+    for name in synthetic:
+        owners[f"{name}_synthetic".lower()].append(f"the synthetic column `{name}`")
     return [
         f"The release would have two columns named `{name}`, from {' and '.join(sources)}: "
         "rename one in the input, or leave it out."

@@ -1,10 +1,27 @@
-"""A job's settings, as frozen values."""
+"""A job's settings: each key with its type, its limits and its default, as frozen values that check themselves."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import field
+from typing import Annotated, Literal
 
-Kind = Literal["numeric", "date", "categorical"]
+from pydantic import ConfigDict
+from pydantic.dataclasses import dataclass
+
+from kmfc_spark.job.names import Kind
+from kmfc_spark.job.values import (
+    ByColumn,
+    Encoding,
+    Location,
+    Moment,
+    Separator,
+    Text,
+    Words,
+    above,
+    between,
+    for_all_or_by_column,
+    one_of,
+    whole,
+)
 
 DEFAULT_T: Mapping[Kind, float] = {"categorical": 0.5, "numeric": 0.2, "date": 0.2}
 LINK_LIMIT = 0.75
@@ -15,91 +32,124 @@ MAX_COLUMNS = 5_000
 MAX_FIELD_LENGTH = 10_000
 
 Format = Literal["parquet", "orc", "csv", "edgelist", "json", "delta", "iceberg"]
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy"]
+Combine = Literal["sum", "mean", "min", "max"]
+Direction = Literal["either", "mutual"]
+Dangling = Literal["error", "drop"]
+Diversity = Literal["distinct", "entropy", "recursive"]
+Structure = Literal["resample", "edit"]
+
+Kinds = ByColumn[Annotated[Kind, one_of(Kind)]]
+Share = Annotated[float, between(0, 1)]
+Distance = Annotated[float, above(0, 1)]
+Weight = Annotated[float, between(0, 1000)]
+
+# Executors only unpickle settings, and so never pay for building the validators.
+_CHECKED = ConfigDict(extra="forbid", defer_build=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, config=_CHECKED)
 class Table:
     """Where a table is and how to read it."""
 
-    path: str | None = None
-    table: str | None = None
-    format: Format | None = None
-    separator: str | None = None
-    encoding: str | None = None
-    where: str | None = None
-    version: int | None = None
-    as_of: str | None = None
+    path: Location | None = None
+    table: Text | None = None
+    format: Annotated[Format, one_of(Format)] | None = None
+    separator: Separator | None = None
+    encoding: Encoding | None = None
+    where: Text | None = None
+    version: Annotated[int, whole(0, 2**63 - 1)] | None = None
+    as_of: Moment | None = None
     # What settles text that can be read in two ways. An empty cell is always missing.
-    missing: tuple[str, ...] = ()
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    missing: Words = ()
+    decimal: Annotated[DecimalMark, one_of(DecimalMark)] | None = None
+    date_order: Annotated[DateOrder, one_of(DateOrder)] | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, config=_CHECKED)
 class Nodes(Table):
-    id: str = "id"
-    quasi_identifiers: Mapping[str, Kind] = field(default_factory=dict)
-    sensitive: Mapping[str, Kind] = field(default_factory=dict)
-    hierarchies: Mapping[str, str] = field(default_factory=dict)
+    id: Text = "id"
+    quasi_identifiers: Kinds = field(default_factory=dict)
+    sensitive: Kinds = field(default_factory=dict)
+    synthetic: Kinds = field(default_factory=dict)
+    hierarchies: ByColumn[Location] = field(default_factory=dict)
+
+    @property
+    def listed(self) -> list[str]:
+        """The names and globs of every column that is published."""
+        return [*self.quasi_identifiers, *self.sensitive, *self.synthetic]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, config=_CHECKED)
 class Edges(Table):
-    source: str = "src"
-    target: str = "dst"
-    weight: str | None = None
-    combine: Literal["sum", "mean", "min", "max"] = "sum"
-    direction: Literal["either", "mutual"] = "either"
-    dangling: Literal["error", "drop"] = "error"
+    source: Text = "src"
+    target: Text = "dst"
+    weight: Text | None = None
+    combine: Annotated[Combine, one_of(Combine)] = "sum"
+    direction: Annotated[Direction, one_of(Direction)] = "either"
+    dangling: Annotated[Dangling, one_of(Dangling)] = "error"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, config=_CHECKED)
 class Privacy:
-    k: int = 6
-    l: int = 4
-    diversity: Literal["distinct", "entropy", "recursive"] = "distinct"
-    c: float = 3.0
-    t: float | Mapping[str, float] | None = None
-    weight_l: int | None = None
-    structure: Literal["resample", "edit"] = "resample"
-    max_edited: float = 0.02
-    max_stale: float = 0.05
-    max_churn: float = 0.25
+    k: Annotated[int, whole(2, MAX_K)] = 6
+    l: Annotated[int, whole(1, MAX_K)] = 4
+    diversity: Annotated[Diversity, one_of(Diversity)] = "distinct"
+    c: Annotated[float, above(0, 1000)] = 3.0
+    t: Annotated[float | Mapping[str, float], for_all_or_by_column(Distance)] | None = None
+    max_gain: Distance | None = None
+    weight_l: Annotated[int, whole(1, MAX_K)] | None = None
+    structure: Annotated[Structure, one_of(Structure)] = "resample"
+    max_edited: Share = 0.02
+    max_stale: Share = 0.05
+    max_churn: Share = 0.25
 
     def t_for(self, column: str, kind: Kind) -> float:
         asked = self.t.get(column) if isinstance(self.t, Mapping) else self.t
         return DEFAULT_T[kind] if asked is None else asked
 
     @property
+    def gain_limit(self) -> float:
+        # One holder of a rare value is already 1/k of a cluster of k.
+        return max(0.25, 1 / self.k) if self.max_gain is None else self.max_gain
+
+    @property
     def weight_group_size(self) -> int:
         return self.k if self.weight_l is None else self.weight_l
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, config=_CHECKED)
 class Search:
-    graph_weight: float = 1.0
-    attribute_weight: float = 1.0
-    wolves: int = 50
-    iterations: int = 200
-    fuzziness: float = 1.05
-    effort: float = 1.0
+    graph_weight: Weight = 1.0
+    attribute_weight: Weight = 1.0
+    column_weights: ByColumn[Weight] = field(default_factory=dict)
+    wolves: Annotated[int, whole(3, 1000)] = 50
+    iterations: Annotated[int, whole(0, 100_000)] = 200
+    fuzziness: Annotated[float, above(1, 10)] = 1.05
+    effort: Annotated[float, above(0, 1000)] = 1.0
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, config=_CHECKED)
 class Output:
-    path: str
-    private: str
+    """Both are empty in a job that is only checked."""
+
+    path: Location = ""
+    private: Location = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, config=_CHECKED)
 class Job:
     nodes: Nodes | None = None
     edges: Edges | None = None
-    privacy: Privacy = Privacy()
-    search: Search = Search()
+    privacy: Privacy = field(default_factory=Privacy)
+    search: Search = field(default_factory=Search)
     output: Output
 
     @property
     def input_paths(self) -> list[str | None]:
         """None stands for a table that has no path."""
         return [table.path for table in (self.nodes, self.edges) if table]
+
+
+SECTIONS: Mapping[str, type] = {"nodes": Nodes, "edges": Edges, "privacy": Privacy, "search": Search, "output": Output}

@@ -222,6 +222,14 @@ def test_globs_take_the_columns_that_nothing_names(read, refusal):
         assert expected in refusal({}, job | {"sensitive": {glob: "categorical"}})
 
 
+def test_synthetic_columns_follow_the_sensitive_ones(spark, tmp_path):
+    write(tmp_path, {"n.csv": "id,g2,g1,age,ill\n7,2,1,30,flu\n"})
+    job = people(age="numeric") | {"synthetic": {"g*": "numeric"}, "sensitive": {"ill": "categorical"}}
+    with read_snapshot(spark, job_of(tmp_path, job)) as snapshot:
+        assert snapshot.nodes.first().asDict() == {"source_id": "7", "q0": 30, "s0": "flu", "y0": 1, "y1": 2}
+        assert [column.name for column in snapshot.synthetic] == ["g1", "g2"]
+
+
 def test_too_many_columns_are_refused(refusal):
     files = {"n.csv": table({f"f{number}": [0] for number in range(MAX_COLUMNS + 1)})}
     assert f"the limit is {MAX_COLUMNS:,}" in refusal(files, people(**{"f*": "categorical"}))

@@ -1,14 +1,15 @@
+import pickle
 import random
 import subprocess
 import sys
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from kmfc_spark.errors import JobError
 from kmfc_spark.job import job_from_dict, load_job
-from kmfc_spark.job.keys import KEYS
+from kmfc_spark.job.loading import KEYS
 from kmfc_spark.job.settings import MAX_COLUMNS, MAX_K, Edges, Job, Nodes, Output, Privacy, Search
 
 JOB = """\
@@ -72,11 +73,18 @@ def test_a_job_file_becomes_settings_with_paths_relative_to_it(load, tmp_path):
     )
 
 
-def test_every_setting_has_a_key_and_is_documented():
+def test_every_setting_is_documented():
     page = (Path(__file__).parents[2] / "docs/job-file.md").read_text()
-    for section, settings in zip(KEYS, (Nodes, Edges, Privacy, Search, Output), strict=True):
-        assert set(KEYS[section]) == {field.name for field in fields(settings)}
+    for section in KEYS:
         assert [key for key in KEYS[section] if f"`{key}`" not in page and f".{key}]" not in page] == []
+
+
+def test_settings_made_in_code_check_themselves_and_travel(load):
+    job = load()
+    assert pickle.loads(pickle.dumps(job)) == job == replace(job, nodes=replace(job.nodes), search=Search())
+    assert [Privacy(k=2).gain_limit, Privacy().gain_limit, Privacy(max_gain=1).gain_limit] == [0.5, 0.25, 1]
+    with pytest.raises(ValueError, match="whole number"):
+        replace(job.privacy, k=1)
 
 
 def test_a_file_saved_on_windows_is_the_same_job(load):
@@ -128,6 +136,13 @@ def test_all_problems_come_at_once_with_suggestions(load):
         ("nodes.sensitive.id=categorical", "two columns named `id`"),
         ("nodes.quasi_identifiers.Cluster=categorical", "two columns named `cluster`"),
         ("nodes.quasi_identifiers.age_min=categorical", "two columns named `age_min`"),
+        ("nodes.sensitive.zip_synthetic=categorical", "two columns named `zip_synthetic`"),
+        ("nodes.sensitive={diagnosis='numeric', diagnosis_max='categorical'}", "two columns named `diagnosis_max`"),
+        ("nodes.synthetic.Age=numeric", "two columns named `age_synthetic`"),
+        ("nodes.synthetic.diagnosis=categorical", "both sensitive and synthetic"),
+        ("privacy.max_gain=0", "above 0 and at most 1"),
+        ("privacy.t.diagnosis=2", "[privacy] t `diagnosis` must be a number"),
+        ("search.column_weights.agee=2", "Did you mean `age`"),
     ],
 )
 def test_a_bad_setting_is_one_line(load, override, expected):
