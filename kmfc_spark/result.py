@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from kmfc_spark.errors import JobError
 from kmfc_spark.storage.files import Folder
+from kmfc_spark.storage.record import Record
 from kmfc_spark.storage.release import read_table
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 class Result:
     """A verified release or trial. Its DataFrames read the written files, and nothing is cached."""
 
-    def __init__(self, release: Folder, mapping: Folder, record: dict[str, Any], verdict: Verdict, *, reused: bool):
+    def __init__(self, release: Folder, mapping: Folder, record: Record, verdict: Verdict, *, reused: bool):
         self._release = release
         self._mapping = mapping
         self.path: str = release.path

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import argparse
 import logging
-import os
 import signal
 import sys
-import tempfile
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -139,12 +137,11 @@ def _session(
     if any(packages := [settings.get("spark.jars.packages"), *options.packages, *jars]):
         settings["spark.jars.packages"] = ",".join(filter(None, packages))
 
+    scratch = None
     if job and files.is_local(job.output.private):
         private = files.folder(None, job.output.private)
         prepare(private)
         scratch = private / SCRATCH
-    else:
-        scratch = files.folder(None, os.path.join(tempfile.gettempdir(), f"kmfc-{os.getuid()}"))
     with spill_folder(scratch) as spill:
         spark = start_session(settings, spill=spill, input_bytes=jvm.input_size(reads), verbose=options.verbose)
         _stop_cleanly_on_signals()

@@ -92,7 +92,7 @@ class Promise:
                 weights=columns["weights"],
                 stated_counts=dict(manifest["counts"]) if published else None,
                 stated_reached=dict(manifest["reached"]) if published else None,
-                stated_series=manifest.get("series"),
+                stated_series=None if manifest.get("series", {}).get("number") == 1 else manifest.get("series"),
                 **{key: manifest["asked"][key] for key in _ASKED},
             )
             return promise._checked("manifest.json")

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 # Starts the name of a file that is still being written. Spark's readers skip names with a leading underscore.
 PARTIAL = "_partial-"
+# Starts the name of a file that has stepped aside for its replacement. It counts until the replacement is there.
+_REPLACED = "_replaced-"
 
 
 class Entry(NamedTuple):
@@ -36,7 +38,8 @@ def is_local(path: str) -> bool:
 
 
 def local_path(path: str) -> Path:
-    return Path(re.sub(r"^file:(//(localhost)?)?", "", path)).absolute()
+    # Hadoop drops "link/.." from a path, where the kernel would follow the link.
+    return Path(os.path.abspath(re.sub(r"^/+", "/", re.sub(r"^file:(//(localhost)?)?", "", path))))
 
 
 def uri(path: str) -> str:
@@ -66,6 +69,10 @@ class Folder(ABC):
         return self.path
 
     @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
     def uri(self) -> str:
         return uri(self.path)
 
@@ -87,7 +94,7 @@ class Folder(ABC):
 
     @abstractmethod
     def write(self, name: str, content: bytes) -> None:
-        """Write a file that a reader sees whole or not at all."""
+        """Write a file. Wherever this is stopped, a reader gets the whole of the old content or of the new."""
 
     @abstractmethod
     def remove(self, name: str) -> None:
@@ -163,7 +170,9 @@ class HadoopFolder(Folder):
             if system.exists(path):
                 raise
             return {}
-        return {status.getPath().getName(): Entry(status.getLen(), status.getModificationTime()) for status in listing}
+        found = {status.getPath().getName(): Entry(status.getLen(), status.getModificationTime()) for status in listing}
+        aside = {name.removeprefix(_REPLACED): found.pop(name) for name in list(found) if name.startswith(_REPLACED)}
+        return aside | found
 
     def create(self, *, owner_only: bool = False) -> None:
         system, path = hadoop_path(self)
@@ -173,7 +182,8 @@ class HadoopFolder(Folder):
 
     def read(self, name: str) -> bytes:
         system, path = hadoop_path(self / name)
-        stream = system.open(path)
+        aside = hadoop_path(self / (_REPLACED + name))[1]
+        stream = system.open(aside if not system.exists(path) and system.exists(aside) else path)
         try:
             return bytes(self.spark._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
         finally:
@@ -184,9 +194,12 @@ class HadoopFolder(Folder):
         partial = PARTIAL + secrets.token_hex(8)
         self.write_in_place(partial, content)
         system, path = hadoop_path(self / name)
-        system.delete(path, False)
-        if not system.rename(hadoop_path(self / partial)[1], path):
-            raise OSError(f"could not put {self}/{name} in place")
+        # Not every store can rename over a file, and to delete it first would lose it in a kill.
+        if system.exists(path):
+            self._delete(_REPLACED + name)
+            self._rename(name, _REPLACED + name)
+        self._rename(partial, name)
+        self._delete(_REPLACED + name)
 
     def write_in_place(self, name: str, content: bytes) -> None:
         system, path = hadoop_path(self / name)
@@ -197,6 +210,15 @@ class HadoopFolder(Folder):
             stream.close()
 
     def remove(self, name: str) -> None:
+        self._delete(_REPLACED + name)
+        self._delete(name)
+
+    def _rename(self, name: str, new_name: str) -> None:
+        system, path = hadoop_path(self / name)
+        if not system.rename(path, hadoop_path(self / new_name)[1]):
+            raise OSError(f"could not put {self}/{new_name} in place")
+
+    def _delete(self, name: str) -> None:
         system, path = hadoop_path(self / name)
         if not system.delete(path, True) and system.exists(path):
             raise OSError(f"could not remove {self}/{name}")

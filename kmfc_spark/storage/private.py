@@ -7,9 +7,11 @@
     runs/NUMBER-TOKEN/
         mapping/
         state/                what the next release of the series needs; only its latest release keeps it
+        scratch/              tables that the run needs only while it works
         release/              the staged files; only a trial or an interrupted run keeps them
         run.json              written once the gate has passed. Until then the run's folder is scratch
-        interrupted           it died with tables at the output and no manifest. Someone may have fetched them
+        interrupted           written before a table goes to the output, and removed once the manifest is there.
+                              While it stays, someone may have fetched the tables
         complete              written last
 
 Each state that a kill can leave is told apart by which of these exist, and `PrivateFolder.recover` settles it.
@@ -21,7 +23,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kmfc_spark.errors import JobError
 from kmfc_spark.job.settings import Job
@@ -29,14 +31,17 @@ from kmfc_spark.spark.failures import writing_to
 from kmfc_spark.storage import files
 from kmfc_spark.storage.files import PARTIAL, Folder
 from kmfc_spark.storage.lock import LOCK, Confirm, locked
-from kmfc_spark.storage.publishing import has_tables, is_unfinished
+from kmfc_spark.storage.paths import refuse_misread
+from kmfc_spark.storage.publishing import Destination, has_tables, is_unfinished
+from kmfc_spark.storage.record import Record
 from kmfc_spark.storage.release import MANIFEST, Release, copy_table, read_manifest, read_release, read_table
 from kmfc_spark.storage.spill import remove_abandoned
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+READABLE_VERSIONS = (1, 2)
 FORMAT, KEY, RECORD, COMPLETE = "format.json", "key", "run.json", "complete"
 INTERRUPTED = "interrupted"
 REPORT, METRICS, SCRATCH = "report.html", "metrics.json", "scratch"
@@ -46,7 +51,7 @@ KEY_BYTES = 32
 class LatestRun(NamedTuple):
     release: Release
     mapping: DataFrame
-    record: dict[str, Any]
+    record: Record
 
 
 @dataclass(frozen=True)
@@ -65,20 +70,30 @@ class Run:
     def state(self) -> Folder:
         return self.folder / "state"
 
-    def record(self) -> dict[str, Any] | None:
+    @property
+    def scratch(self) -> Folder:
+        """Removed when the run ends, or by the next one's recovery."""
+        return self.folder / SCRATCH
+
+    def record(self) -> Record | None:
         return self.folder.read_json(RECORD) if RECORD in self.folder.entries() else None
 
-    def save(self, record: dict[str, Any], report: str) -> None:
+    def save(self, record: Record, report: str) -> None:
         self.folder.write(REPORT, report.encode())
         self.folder.write_json(RECORD, record)
 
-    def destination(self, record: dict[str, Any]) -> Folder:
-        return self.staged if record["trial"] else files.folder(self.folder.spark, record["output"])
+    def destination(self, record: Record) -> Folder:
+        return self.staged if record["output"] is None else files.folder(self.folder.spark, record["output"])
 
-    def stands(self, record: dict[str, Any]) -> bool:
+    def stands(self, record: Record) -> bool:
         """Whether this run's release is where the run put it."""
         place = self.destination(record)
         return MANIFEST in place.entries() and read_manifest(place).get("run_id") == record["run_id"]
+
+
+class Recorded(NamedTuple):
+    run: Run
+    record: Record
 
 
 @dataclass(frozen=True)
@@ -96,6 +111,11 @@ class PrivateFolder:
             raise JobError(f"{self.folder}/{KEY} has fewer than {KEY_BYTES} bytes. Restore it from a backup.")
         return key
 
+    def upgrade(self) -> None:
+        """Shut out the versions that would misread the state that is about to be written."""
+        if self.folder.read_json(FORMAT) != {"format_version": FORMAT_VERSION}:
+            self.folder.write_json(FORMAT, {"format_version": FORMAT_VERSION})
+
     @contextmanager
     def new_run(self) -> Iterator[Run]:
         number = 1 + max((int(name.partition("-")[0]) for name in _run_names(self.folder)), default=0)
@@ -111,16 +131,22 @@ class PrivateFolder:
             raise
         self.recover()
 
-    def releases(self) -> Iterator[tuple[Run, dict[str, Any]]]:
+    def publish(self, run: Run, record: Record, destination: Destination) -> None:
+        self.confirm_lock()
+        # Whatever happens from here on, the series keeps to these tables.
+        run.folder.write(INTERRUPTED, b"")
+        destination.publish(run.staged, record["manifest"])
+
+    def releases(self) -> Iterator[Recorded]:
         """The runs that published or were interrupted, newest first, whether or not their releases still stand."""
         for run in _runs(self.folder):
             if (record := run.record()) and not record["trial"]:
-                yield run, record
+                yield Recorded(run, record)
 
-    def interrupted(self) -> tuple[Run, dict[str, Any]] | None:
+    def interrupted(self) -> Recorded | None:
         """The latest run, if it is still to be finished."""
         latest = next(self.releases(), None)
-        return latest if latest and COMPLETE not in latest[0].folder.entries() else None
+        return latest if latest and COMPLETE not in latest.run.folder.entries() else None
 
     def recover(self) -> None:
         """Complete each run whose release stands, and remove each that surely published nothing."""
@@ -133,6 +159,7 @@ class PrivateFolder:
                 self._settle(run)
 
     def _settle(self, run: Run) -> None:
+        run.folder.remove(SCRATCH)
         record = run.record()
         if record and run.stands(record):
             self._complete(run, record)
@@ -144,12 +171,14 @@ class PrivateFolder:
             # A release that is simply gone may have been published and moved, so it counts as published.
             self._complete(run, record)
         elif has_tables(output):
+            # Format 1 left this mark to recovery.
             run.folder.write(INTERRUPTED, b"")
         else:
             self._discard(run)
 
-    def _complete(self, run: Run, record: dict[str, Any]) -> None:
+    def _complete(self, run: Run, record: Record) -> None:
         if not record["trial"]:
+            run.folder.remove(INTERRUPTED)
             self.folder.remove("mapping")
             copy_table(run.mapping, self.folder / "mapping")
             run.folder.remove("release")
@@ -163,7 +192,7 @@ class PrivateFolder:
                 self._supersede(older, record)
         run.folder.write(COMPLETE, b"")
 
-    def _supersede(self, older: Run, newer: dict[str, Any]) -> None:
+    def _supersede(self, older: Run, newer: Record) -> None:
         record = older.record()
         if record and record["trial"]:
             self._discard(older)
@@ -175,7 +204,7 @@ class PrivateFolder:
         # In this order, a folder that is half removed is scratch.
         for name in (COMPLETE, RECORD):
             run.folder.remove(name)
-        (self.folder / "runs").remove(run.folder.path.rpartition("/")[2])
+        (self.folder / "runs").remove(run.folder.name)
 
 
 @contextmanager
@@ -192,6 +221,7 @@ def open_private(folder: Folder) -> Iterator[PrivateFolder]:
 
 def prepare(folder: Folder) -> None:
     """Make a private folder, or check the one that is there. A folder in other use is never taken over."""
+    refuse_misread(folder)
     with writing_to(folder):
         names = folder.entries()
         if FORMAT in names:
@@ -224,26 +254,26 @@ def series_runs(spark: SparkSession, job: Job) -> list[LatestRun]:
         record = run.record()
         if not record or record["trial"] or not _in_one_series(record, latest.record):
             continue
-        if (
-            record["series"]["number"] < latest.record["series"]["number"]
-            and run.stands(record)
-            and run.mapping.entries()
-        ):
+        if _number(record) < _number(latest.record) and run.stands(record) and run.mapping.entries():
             found.append(_opened(run, record))
     return found[::-1]
 
 
-def _opened(run: Run, record: dict[str, Any]) -> LatestRun:
+def _opened(run: Run, record: Record) -> LatestRun:
     return LatestRun(read_release(run.folder.spark, run.destination(record).path), read_table(run.mapping), record)
 
 
-def _in_one_series(record: dict[str, Any], other: dict[str, Any]) -> bool:
+def _in_one_series(record: Record, other: Record) -> bool:
     return bool(record["series"] and other["series"] and record["series"]["id"] == other["series"]["id"])
 
 
+def _number(record: Record) -> int:
+    return record["series"]["number"] if record["series"] else 0
+
+
 def _check_format(folder: Folder) -> None:
-    if folder.read_json(FORMAT) != {"format_version": FORMAT_VERSION}:
-        raise JobError(f"{folder} is not a private folder of format {FORMAT_VERSION}. Use the kmfc that wrote it.")
+    if folder.read_json(FORMAT) not in [{"format_version": version} for version in READABLE_VERSIONS]:
+        raise JobError(f"{folder} is not a private folder of format 1 or 2. Use the kmfc that wrote it.")
 
 
 def _run_names(folder: Folder) -> list[str]:

@@ -9,7 +9,7 @@ from kmfc_spark.errors import JobError
 from kmfc_spark.spark.failures import writing_to
 from kmfc_spark.storage.files import PARTIAL, Folder
 from kmfc_spark.storage.lock import LOCK, Confirm, locked
-from kmfc_spark.storage.release import MANIFEST, TABLES, copy_table
+from kmfc_spark.storage.release import MANIFEST, README, TABLES, copy_table
 
 # Says that the tables beside it are ours and not yet a release, so that they may be removed.
 UNFINISHED = "_unfinished"
@@ -25,10 +25,12 @@ class Destination:
         try:
             for table in staged.entries().keys() & TABLES:
                 copy_table(staged / table, self.folder / table)
+            if README in staged.entries():
+                self.folder.write(README, staged.read(README))
             self.confirm_lock()
             self.folder.write_json(MANIFEST, manifest)
         except BaseException:
-            # Tables that cannot be taken back stay known to the series.
+            # The series still counts the tables as seen.
             with suppress(Exception):
                 self.confirm_lock()
                 _withdraw(self.folder)
@@ -79,8 +81,8 @@ def _reserve(folder: Folder, stack: ExitStack) -> Destination | None:
 
 def _withdraw(folder: Folder) -> None:
     if is_unfinished(folder):
-        for table in TABLES:
-            folder.remove(table)
+        for name in (README, *TABLES):
+            folder.remove(name)
 
 
 def _tidy(folder: Folder) -> None:

@@ -12,7 +12,7 @@ from kmfc_spark.storage.files import Folder
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-MANIFEST = "manifest.json"
+MANIFEST, README = "manifest.json", "README.md"
 TABLES = ("nodes", "edges")
 
 

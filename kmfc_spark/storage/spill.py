@@ -9,13 +9,31 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kmfc_spark.errors import KmfcError
-from kmfc_spark.storage.files import Folder
+from kmfc_spark.storage.files import Folder, LocalFolder
 from kmfc_spark.storage.lock import LOCK
+from kmfc_spark.storage.paths import is_plain
 
 
 @contextmanager
-def spill_folder(parent: Folder) -> Iterator[str]:
-    """A new folder under a local one, removed on exit. Those of dead processes are removed first."""
+def spill_folder(parent: Folder | None = None) -> Iterator[str]:
+    """A new folder under a local one, by default the user's temporary one, and a plain path to it for Spark."""
+    with _new_folder(parent or _users_folder()) as path:
+        if is_plain(path):
+            yield path
+        else:
+            with _new_folder(_users_folder()) as holder:
+                Path(holder, "spill").symlink_to(path)
+                yield f"{holder}/spill"
+
+
+def _users_folder() -> Folder:
+    root = tempfile.gettempdir()
+    return LocalFolder(f"{root if is_plain(root) else '/tmp'}/kmfc-{os.getuid()}", None)
+
+
+@contextmanager
+def _new_folder(parent: Folder) -> Iterator[str]:
+    """It is removed on exit. Those of dead processes are removed first."""
     if os.path.islink(parent.path) or (os.path.exists(parent.path) and os.stat(parent.path).st_uid != os.getuid()):
         raise KmfcError(f"{parent} is a link or another user's, so it cannot hold this run's scratch files. Remove it.")
     parent.create(owner_only=True)

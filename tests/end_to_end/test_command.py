@@ -1,6 +1,7 @@
 """What `kmfc` prints and leaves behind, when it succeeds and when it fails."""
 
 import fnmatch
+import os
 import re
 import shutil
 import signal
@@ -45,6 +46,18 @@ def test_a_spark_error_that_quotes_a_value_is_not_repeated(arguments):
     assert len(output.splitlines()) == 2, output
 
 
+def test_a_comma_in_the_private_folders_path_sends_no_data_elsewhere(undisturbed, tmp_path):
+    home, temporary = tmp_path / "home", tmp_path / "tmp"
+    for folder in (home, temporary):
+        folder.mkdir()
+    command = [*KMFC, "anonymize", undisturbed.job, "--trial", "--private", "Acme, Inc/%p", "--output", "release"]
+    with started(command, cwd=home, TMPDIR=temporary) as process:
+        next(line for line in process.stdout if line.endswith("] stage\n"))
+    assert os.listdir(home) == ["Acme, Inc"]
+    assert list(home.glob("Acme, Inc/%p/scratch/*/blockmgr-*/*/*"))
+    assert not files_that_leak(temporary)
+
+
 def test_a_terminated_run_tidies_up(arguments, tmp_path):
     with started([*KMFC, *arguments]) as process:
         next(line for line in process.stdout if line.endswith("] verify\n"))
@@ -64,4 +77,8 @@ def test_a_full_disk_is_one_clear_error(arguments, tmp_path, folder, size):
     output = run([*on_tiny_disk, *KMFC, *arguments], status=1)
     (error,) = [line for line in output.splitlines() if not re.match(r"[\d:]{8} |Not listed", line)]
     assert "disk or quota is full" in error
-    assert not list(tmp_path.glob("private/runs/*"))
+    # Tables that reached the output may have been fetched, so the series keeps to them.
+    assert [path.name for path in tmp_path.glob("private/runs/*/interrupted")] == ["interrupted"] * (
+        folder == "release"
+    )
+    assert not list(tmp_path.glob("private/runs/*/scratch"))

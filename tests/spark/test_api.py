@@ -136,6 +136,18 @@ def test_a_later_snapshot_continues_the_series_under_new_ids(spark, root):
     assert anonymize(spark, root, "next").reused
 
 
+def test_a_restored_older_private_folder_does_not_fork_the_series(spark, root):
+    shutil.copytree(root / "private", root / "backup")
+    first, second = anonymize(spark, root).manifest["series"], anonymize(spark, root, "second").manifest["series"]
+    assert (first["id"], first["number"], second["number"]) == (second["id"], 1, 2)
+    shutil.rmtree(root / "private")
+    (root / "backup").rename(root / "private")
+    tiny_graph.remove_people(root / "input", 2)
+    with pytest.raises(JobError, match="second is release 2 of this series"):
+        anonymize(spark, root, "third")
+    assert not file_bytes(root / "third")
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -1,5 +1,6 @@
 """Hadoop's side of the lake, on its local file system. tests/end_to_end/test_clusters.py does the same on S3."""
 
+import itertools
 import os
 import threading
 import time
@@ -8,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow.parquet as pq
 import pytest
 
-from kmfc_spark.errors import KmfcError
+from kmfc_spark.errors import JobError, KmfcError
 from kmfc_spark.storage import files, lock
 from kmfc_spark.storage.files import HadoopFolder
+from kmfc_spark.storage.paths import confirm_reach
 from kmfc_spark.storage.release import copy_table, read_table, write_table
 
 
@@ -31,6 +33,41 @@ def test_files_round_trip_and_are_replaced_whole(remote, tmp_path):
     assert (tmp_path / "a b%20[c]").stat().st_mode & 0o777 == 0o700
     remote.remove("a b%20[c]")
     assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize("step", range(4))
+def test_a_file_whose_replacement_is_cut_short_is_not_lost(remote, tmp_path, monkeypatch, step):
+    remote.write("run.json", b"old")
+    steps = itertools.count()
+
+    def cut_short(operation):
+        def cut(*arguments):
+            if next(steps) == step:
+                raise KeyboardInterrupt
+            return operation(*arguments)
+
+        return cut
+
+    for name in ("_rename", "_delete"):
+        monkeypatch.setattr(HadoopFolder, name, cut_short(getattr(HadoopFolder, name)))
+    with pytest.raises(KeyboardInterrupt):
+        remote.write("run.json", b"new")
+    assert "run.json" in remote.entries()
+    assert remote.read("run.json") in (b"old", b"new")
+    remote.remove("run.json")
+    assert not list(tmp_path.glob("*run.json"))
+
+
+@pytest.mark.parametrize("name", ["Acme, Inc", "a%p%41#b?c${user.name}", "{a,b}[c]*\\", "12:30 'x' \"y\"", "Zürich\n"])
+def test_spark_writes_to_a_folder_of_any_name(spark, tmp_path, name):
+    confirm_reach(files.folder(spark, tmp_path / name))
+    assert os.listdir(tmp_path) == [name]
+
+
+def test_a_folder_that_the_executors_do_not_share_is_found_before_any_data_is_written(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "uri", lambda path: f"file://{tmp_path}/theirs")
+    with pytest.raises(JobError, match="do not write to the same"):
+        confirm_reach(files.folder(spark, tmp_path / "the driver's"))
 
 
 def test_a_table_keeps_its_partitions_and_row_order(spark, tmp_path):

@@ -33,20 +33,28 @@ def publish(root, name, *, trial=False, series="first"):
         private.key()
         if destination is None:
             return
-        if (interrupted := private.interrupted()) and interrupted[1]["run_id"] == name:
-            destination.publish(interrupted[0].staged, {"run_id": name})
+        if (interrupted := private.interrupted()) and interrupted.record["run_id"] == name:
+            private.publish(*interrupted, destination)
             private.recover()
             return
         with private.new_run() as run:
-            for table in (run.staged / "nodes", run.staged / "edges", run.mapping, *([] if trial else [run.state])):
+            for table in (
+                run.staged / "nodes",
+                run.staged / "edges",
+                run.mapping,
+                run.scratch,
+                *([] if trial else [run.state]),
+            ):
                 table.create()
                 for part in ("part-0-x.parquet", "part-1-x.parquet", "_SUCCESS"):
                     table.write(part, name.encode())
-            run.save({"run_id": name, "trial": trial, "output": output.path, "series": {"id": series}}, name)
+            run.staged.write("README.md", name.encode())
+            record = {"run_id": name, "trial": trial, "series": {"id": series}, "manifest": {"run_id": name}}
+            run.save(record | {"output": None if trial else output.path}, name)
             if trial:
                 run.staged.write_json("manifest.json", {"run_id": name})
             else:
-                destination.publish(run.staged, {"run_id": name})
+                private.publish(run, record, destination)
 
 
 def table_of(name):
@@ -56,6 +64,7 @@ def table_of(name):
 def assert_whole(root, name):
     assert json.loads((root / name / "manifest.json").read_text()) == {"run_id": name}
     assert contents(root / name / "nodes") == contents(root / name / "edges") == table_of(name)
+    assert (root / name / "README.md").read_text() == name
 
 
 def kept_mappings(root):
@@ -88,6 +97,8 @@ def publish_with_fault(root, fault, position):
     def with_fault(operation):
         def faulty(*arguments, **options):
             if next(writes) == position:
+                if any(root.glob("tuesday/*/*")):
+                    (root / "fetched").touch()
                 fault()
             return operation(*arguments, **options)
 
@@ -116,31 +127,31 @@ def test_a_fault_before_any_write_loses_nothing_and_the_next_run_finishes(tmp_pa
 
         assert_whole(root, "monday")
         published = (root / "tuesday/manifest.json").exists()
-        exposed = any(root.glob("tuesday/*/*"))
+        exposed = (root / "fetched").exists()
         outcomes.add((exposed, published))
         if published:
             assert_whole(root, "tuesday")
             assert kept_mappings(root) == ["monday", "tuesday"]
         elif fault is fill_the_disk:
-            assert kept_mappings(root) == ["monday"]
             assert contents(root / "tuesday") == {}
 
         with open_private(folder(root / "private")) as private:
             latest = next(private.releases())[1]["run_id"]
-        assert latest == ("tuesday" if exposed else "monday")
-        assert kept_states(root) == ["monday"] * (not published) + ["tuesday"] * exposed
+        assert latest == "tuesday" or not exposed
+        assert kept_states(root) == ["monday"] * (not published) + ["tuesday"] * (latest == "tuesday")
+        assert not list(root.glob("private/runs/*/scratch"))
         assert contents(root / "private/mapping") == table_of("tuesday" if published else "monday")
 
         publish(root, "tuesday")
         assert_whole(root, "tuesday")
-        assert sorted(os.listdir(root / "tuesday")) == ["edges", "manifest.json", "nodes"]
+        assert sorted(os.listdir(root / "tuesday")) == ["README.md", "edges", "manifest.json", "nodes"]
         assert sorted(os.listdir(root / "private")) == ["format.json", "key", "mapping", "report.html", "runs"]
         assert kept_mappings(root) == ["monday", "tuesday"]
         assert contents(root / "private/mapping") == table_of("tuesday")
         assert (root / "private/report.html").read_text() == "tuesday"
         assert (root / "private/key").read_bytes() == key
         assert not list(root.glob("private/runs/*/release"))
-    assert outcomes == {(False, False), (True, True), (fault is die, False)}
+    assert outcomes == {(False, False), (True, True), (True, False)}
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -201,9 +212,18 @@ def test_a_folder_in_other_use_is_refused_and_untouched(tmp_path, taken):
 
 def test_a_private_folder_of_another_format_is_refused(tmp_path):
     publish(tmp_path, "monday")
-    (tmp_path / "private/format.json").write_text('{"format_version": 2}')
-    with pytest.raises(JobError, match="format 1"):
+    (tmp_path / "private/format.json").write_text('{"format_version": 3}')
+    with pytest.raises(JobError, match="format 1 or 2"):
         publish(tmp_path, "tuesday")
+
+
+def test_a_private_folder_of_format_1_opens_and_is_marked_only_when_asked(tmp_path):
+    publish(tmp_path, "monday")
+    (tmp_path / "private/format.json").write_text('{"format_version": 1}')
+    with open_private(folder(tmp_path / "private")) as private:
+        assert private.folder.read_json("format.json") == {"format_version": 1}
+        private.upgrade()
+        assert private.folder.read_json("format.json") == {"format_version": 2}
 
 
 def test_each_private_folder_has_its_own_key_and_only_its_owner_can_enter(tmp_path):
