@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-unit test-kills lint format install java kernels s3-server wheel clean
+.PHONY: help demo test test-unit test-kills lint format install java s3-server wheel clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
@@ -20,7 +20,7 @@ demo: install ## Generate a small graph in demo/, anonymize it and verify the re
 test: install $(VENV)/.dev $(VENV)/.spark35 ## Run the tests; ARGS go to pytest
 	$(BIN)/python -m pytest $(ARGS)
 
-test-unit: kernels $(VENV)/.dev ## Run the tests that need no Java
+test-unit: $(VENV)/.dev ## Run the tests that need no Java
 	$(BIN)/python -m pytest tests/unit $(ARGS)
 
 test-kills: install $(VENV)/.dev ## Kill the driver at 20 points, and an executor in each step
@@ -35,22 +35,19 @@ lint: $(VENV)/.dev ## Check format, style, types and the direction of imports
 format: $(VENV)/.dev ## Format the code
 	$(BIN)/ruff format .
 
-install: java kernels $(VENV)/.run ## Create .venv from the pinned versions, and see to Java
+install: java $(VENV)/.run ## Create .venv from the pinned versions, and see to Java
 
 s3-server: $(VENV)/s3/bin/weed ## Install the server that the S3 tests start (needs micromamba)
 
 wheel: $(VENV)/.dev ## Build a wheel into dist/
 	$(BIN)/python -m build --wheel
 
-clean: ## Remove build products and compiled kernels
+clean: ## Remove build products
 	rm -rf build dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
 	find kmfc_spark -name __pycache__ -prune -exec rm -rf {} +
 
 java:
 	@scripts/ensure_java.sh
-
-kernels:
-	@scripts/clear_stale_kernels.sh
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11+: make PYTHON=python3.11 ...")'

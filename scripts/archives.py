@@ -8,11 +8,13 @@ import sys
 import tarfile
 import tempfile
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib.metadata import Distribution, distribution
 from pathlib import Path
 
 from packaging.requirements import Requirement
+
+from kmfc_spark.cache import cache_folder
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = ROOT / "kmfc_spark"
@@ -46,15 +48,23 @@ def code() -> Path:
 
     def members() -> Members:
         print("kmfc: Compiling the kernels for the cluster, once for this version.", file=sys.stderr)
-        # Numba must write beside the sources, wherever this user keeps other caches.
-        environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-        subprocess.run([sys.executable, ROOT / "scripts" / "warm_kernels.py"], env=environment, check=True)
-        packed = {str(path.relative_to(ROOT)): path for path in [*sources, *PACKAGE.rglob("*.nb[ic]")]}
+        subprocess.run([sys.executable, ROOT / "scripts" / "warm_kernels.py"], check=True)
+        packed = {str(path.relative_to(ROOT)): path for path in sources} | dict(_kernels(sources))
         version = _project()["version"]
         metadata = f"Metadata-Version: 2.1\nName: kmfc-spark\nVersion: {version}\n".encode()
         return {**packed, "python": launcher, f"kmfc_spark-{version}.dist-info/METADATA": metadata}
 
     return _archive("code", [*_versions(_dependencies()), *map(Path.read_bytes, [launcher, *sources])], members)
+
+
+def _kernels(sources: list[Path]) -> Iterator[tuple[str, Path]]:
+    """What the user's cache holds for these very sources."""
+    from kmfc_spark.arrays.kernel_cache import source_digest
+
+    if folder := cache_folder():
+        for digest in (source_digest(source) for source in sources if source.suffix == ".py"):
+            for file in folder.glob(f"kernels/*-{digest}/*.nb[ic]"):
+                yield str(file.relative_to(folder)), file
 
 
 def job_files(files: Mapping[str, Path]) -> Path:

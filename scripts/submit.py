@@ -129,7 +129,6 @@ def _cluster_python(given: dict[str, str]) -> dict[str, str]:
     places = ("spark.executorEnv", "spark.yarn.appMasterEnv", "spark.kubernetes.driverEnv")
     return {
         "spark.pyspark.python": "./kmfc_code/python",
-        "spark.python.daemon.module": given.get("spark.python.daemon.module", "kmfc_spark.spark.worker_daemon"),
         **{f"{place}.KMFC_CLUSTER_PYTHON": interpreter for place in places},
     }
 

@@ -11,6 +11,5 @@ if ! command -v "$python" >/dev/null; then
     exit 1
 fi
 
-"$root/scripts/clear_stale_kernels.sh"
 export PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH}
 exec "$python" "$root/scripts/submit.py" "$@"

@@ -13,16 +13,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Widens an index. Numba compiles a function once more for each combination of integer types that it is called with.
 wide: Any = np.int64
 
-# No "nnan" or "ninf": a missing number is NaN, and a forbidden move costs infinity.
-_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_LOCATOR = "kmfc_spark.arrays.kernel_cache.Locator"
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    options.update(fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True)
+    # No fastmath: it lets each processor order a sum in its own way, and a release must be the same on all of them.
+    options.update(error_model="numpy", no_cfunc_wrapper=True)
+    # The setting is read as a function is decorated, and the user's own functions keep theirs.
+    settings: Any = numba.config
+    users, settings.CACHE_LOCATOR_CLASSES = settings.CACHE_LOCATOR_CLASSES, _LOCATOR
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # Numba found no writable folder for its cache
+    except RuntimeError:  # there is no folder for a cache
         return cast(Function, numba.njit(**options)(function))
+    finally:
+        settings.CACHE_LOCATOR_CLASSES = users
 
 
 def kernel(function: Function) -> Function:

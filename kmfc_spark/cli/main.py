@@ -131,7 +131,7 @@ def _session(
 ) -> Iterator[SparkSession]:
     """`reads` has the paths whose size tells how much the JVM will have to do."""
     from kmfc_spark.spark import jvm
-    from kmfc_spark.spark.session import start_session, stop_promptly
+    from kmfc_spark.spark.session import start_session
 
     settings = dict(options.conf)
     if any(packages := [settings.get("spark.jars.packages"), *options.packages, *jars]):
@@ -147,13 +147,13 @@ def _session(
         _stop_cleanly_on_signals()
         try:
             yield spark
+            # This command loads nearly every class that the others do.
+            if options.command == "anonymize":
+                jvm.save_classes(spark, spill)
         finally:
             # A dead JVM must not hide the error that the run ended with.
             with suppress(Exception):
-                stop_promptly(spark)
-        # This command loads nearly every class that the others do.
-        if options.command == "anonymize":
-            jvm.save_classes(spark, spill)
+                spark.stop()
 
 
 def _set_up_logging(verbose: bool) -> None:

@@ -7,13 +7,16 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pyspark
 
+from kmfc_spark.cache import cache_folder
 from kmfc_spark.errors import KmfcError
 from kmfc_spark.storage import files
 
@@ -38,13 +41,43 @@ _LARGEST_HEAP_MB = 31 << 10
 _SPARK_HOME = Path(pyspark.__file__).parent
 _OPTION_VARIABLES = ("SPARK_SUBMIT_OPTS", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
 _CLASS_LIST = "classes.txt"
+# An archive is 200 MB, and another installation may still want its own.
+_UNUSED_ARCHIVE_SECONDS = 40 * 24 * 3600
+# By Spark's major version, as its documentation lists them. Later Javas start, and then fail in Hadoop or Arrow.
+JAVA_VERSIONS = {"3": (8, 11, 17), "4": (17, 21)}
 
 
 def java() -> Path:
     home = os.environ.get("JAVA_HOME")
     if found := shutil.which(os.path.join(home, "bin", "java") if home else "java"):
         return Path(found).resolve()
-    raise KmfcError("Java was not found: install Java 17 or later, or point JAVA_HOME at it.")
+    raise KmfcError("Java was not found: install Java 17, or point JAVA_HOME at it.")
+
+
+@cache
+def java_version(program: Path) -> int | None:
+    """The major version, from the installation's own note where it has one, which saves starting it."""
+    note = program.parents[1] / "release"
+    text = (
+        note.read_text()
+        if note.is_file()
+        else subprocess.run([program, "-version"], capture_output=True, text=True).stderr
+    )
+    found = re.search(r'(?:JAVA_VERSION=| version )"(?:1\.)?(\d+)', text)
+    return int(found[1]) if found else None
+
+
+def check_java(spark_version: str = pyspark.__version__) -> None:
+    version, supported = java_version(java()), JAVA_VERSIONS[spark_version.partition(".")[0]]
+    if version is not None and not supported[0] <= version <= supported[-1]:
+        raise KmfcError(
+            f"Spark {spark_version} runs on Java {' or '.join(map(str, supported))}, and {java()} is Java {version}. "
+            "Point JAVA_HOME at one of those."
+        )
+
+
+def is_local_master(master: str) -> bool:
+    return master.partition("[")[0] == "local"
 
 
 def heap_size() -> str:
@@ -88,7 +121,9 @@ def options(input_bytes: float, settings: Iterable[str], spill: str | None = Non
     if (archive := _class_archive()) and not re.search(r"-(java)?agent|FlightRecording", given):
         if archive.exists():
             chosen.append(f"-XX:SharedArchiveFile={archive}")
-        elif spill and os.access(archive.parent, os.W_OK):
+            with suppress(OSError):
+                os.utime(archive)
+        elif spill:
             chosen.append(f"-XX:DumpLoadedClassList={Path(spill, _CLASS_LIST)}")
     return chosen
 
@@ -96,9 +131,9 @@ def options(input_bytes: float, settings: Iterable[str], spill: str | None = Non
 def save_classes(spark: Any, spill: str) -> None:
     """Have Java parse the listed classes into an archive that later JVMs map. Without it they only start slower."""
     archive, listed = _class_archive(), Path(spill, _CLASS_LIST)
-    if archive is None or not listed.exists():
+    if archive is None or not listed.exists() or not is_local_master(spark.conf.get("spark.master")):
         return
-    class_path = spark._jvm.System.getProperty("java.class.path")
+    class_path = spark.sql("SELECT reflect('java.lang.System', 'getProperty', 'java.class.path')").first()[0]
     if not all(Path(entry).is_relative_to(_SPARK_HOME) for entry in class_path.split(os.pathsep)):
         return
     logging.getLogger("kmfc_spark").info("Saving Spark's classes, once, so that later runs start faster")
@@ -106,8 +141,9 @@ def save_classes(spark: Any, spill: str) -> None:
     command = [str(java()), "-Xshare:dump", "-Xmx1g", "-cp", class_path]
     command += [f"-XX:SharedClassListFile={listed}", f"-XX:SharedArchiveFile={partial}"]
     with suppress(OSError):
-        for stale in archive.parent.glob("kmfc-classes-*"):
-            stale.unlink()
+        for other in archive.parent.glob("classes-*"):
+            if time.time() - other.stat().st_mtime > _UNUSED_ARCHIVE_SECONDS:
+                other.unlink()
         if subprocess.run(command, capture_output=True, cwd=spill).returncode:
             # An empty archive is ignored, and keeps each later run from trying again.
             partial.unlink(missing_ok=True)
@@ -123,7 +159,7 @@ def _is_plain_spark() -> bool:
 
 def _class_archive() -> Path | None:
     """It holds for one Java and one class path."""
-    if not _is_plain_spark():
+    if not _is_plain_spark() or (folder := cache_folder()) is None or (java_version(java()) or 0) < 17:
         return None
     versions = repr([(str(path), path.stat().st_mtime) for path in (java(), _SPARK_HOME / "jars")])
-    return _SPARK_HOME / "__pycache__" / f"kmfc-classes-{hashlib.sha256(versions.encode()).hexdigest()[:16]}.jsa"
+    return folder / f"classes-{hashlib.sha256(versions.encode()).hexdigest()[:16]}.jsa"

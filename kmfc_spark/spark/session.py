@@ -5,15 +5,14 @@ import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from threading import Thread
-from typing import Any
+from pathlib import Path
 
-from pyspark import SparkConf, SparkContext
+from pyspark import SparkConf
 from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from kmfc_spark.errors import KmfcError
-from kmfc_spark.spark import jvm
+from kmfc_spark.spark import bridge, jvm
 
 # Spark already runs one task on each core.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -34,7 +33,7 @@ LOCAL_DEFAULTS = {
     "spark.ui.enabled": "false",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
-    "spark.python.daemon.module": "kmfc_spark.spark.worker_daemon",
+    "spark.executorEnv.PYTHONPATH": str(Path(__file__).with_name("worker_site")),
     # Over TCP each Python task waits 40 ms for a delayed acknowledgement. Spark 3.5 ignores this.
     "spark.python.unix.domain.socket.enabled": "true",
     # A socket's path is limited to about 100 bytes, which a site's own temporary folder can exceed.
@@ -65,13 +64,13 @@ def start_session(
         conf.setMaster(master)
     # Only a running JVM can say what its launcher set, so the defaults come second.
     if is_submitted():
-        SparkContext._ensure_initialized()
+        bridge.start_jvm()
     else:
         given = (settings or {}).values()
         _launch(conf, [] if input_bytes is None else jvm.options(input_bytes, given, spill), verbose)
     merged = SparkConf().setAll(conf.getAll())
     defaults = dict(DEFAULTS)
-    if merged.get("spark.master", "local").partition("[")[0] == "local":
+    if jvm.is_local_master(merged.get("spark.master", "local")):
         defaults |= LOCAL_DEFAULTS
         if input_bytes is not None and input_bytes <= INTERPRETED_BYTES:
             defaults["spark.sql.codegen.factoryMode"] = "NO_CODEGEN"
@@ -86,25 +85,12 @@ def start_session(
     return SparkSession.builder.config(conf=merged).getOrCreate()
 
 
-def stop_promptly(spark: Any) -> None:
-    """`spark.stop()`, without its wait of a second for the accumulator server's thread to notice."""
-    context = spark.sparkContext
-    server, context._accumulatorServer = context._accumulatorServer, None
-    try:
-        spark.stop()
-    finally:
-        # The process may end before the thread would remove its socket.
-        if isinstance(server.server_address, str):
-            os.remove(server.server_address)
-        Thread(target=server.shutdown, daemon=True).start()
-
-
 def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
 def _launch(conf: SparkConf, java_options: Sequence[str], verbose: bool) -> None:
-    jvm.java()
+    jvm.check_java()
     # The launcher ranks these variables below every Spark setting.
     launch = {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1", "SPARK_DRIVER_MEMORY": jvm.heap_size()}
     for name, value in (launch | ONE_THREAD).items():
@@ -112,9 +98,9 @@ def _launch(conf: SparkConf, java_options: Sequence[str], verbose: bool) -> None
     conf.setIfMissing("spark.app.name", "kmfc").setIfMissing("spark.ui.showConsoleProgress", "false")
     try:
         with _launcher_options(java_options), nullcontext() if verbose else _silenced_children():
-            SparkContext._ensure_initialized(conf=conf)
+            bridge.start_jvm(conf)
     except PySparkRuntimeError as error:
-        needs = "Java 17 or later"
+        needs = "a working Java"
         if jars := conf.get("spark.jars.packages", None):
             needs += f", and {jars} from Maven Central or a mirror (--conf spark.jars.repositories=URL)"
         raise KmfcError(f"Spark did not start. It needs {needs}; --verbose shows its own message.") from error

@@ -18,6 +18,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 from threadpoolctl import ThreadpoolController
 
+from kmfc_spark.spark.workers import task
+
 Work = Callable[[int, Any], Any]
 Route = Callable[[int, Any], Iterable[tuple[int, Any]]]
 
@@ -125,7 +127,7 @@ class Shards:
 
         def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             # Spark already runs a task on every core, and threads would change the order of sums.
-            with _thread_pools().limit(limits=1):
+            with task(), _thread_pools().limit(limits=1):
                 for shard, inbox in _received(batches, sources):
                     yield from emit(shard, work(shard, inbox))
 

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kmfc_spark.errors import JobError
+from kmfc_spark.spark import bridge
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -52,7 +53,7 @@ def folder(spark: SparkSession | None, path: str | os.PathLike[str]) -> Folder:
     path = os.fspath(path)
     if is_local(path):
         return LocalFolder(str(local_path(path)), spark)
-    if not hasattr(spark, "_jsc"):
+    if not bridge.has_jvm(spark):
         raise JobError(f"Spark Connect cannot manage files at {path}: use a folder that client and server both mount.")
     return HadoopFolder(uri(path), spark)
 
@@ -110,12 +111,7 @@ class Folder(ABC):
         self.write(name, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
 
     def copy(self, name: str, target: Folder, new_name: str) -> None:
-        source_system, source = hadoop_path(self / name)
-        target_system, destination = hadoop_path(target / new_name)
-        conf = source_system.getConf()
-        self.spark._jvm.org.apache.hadoop.fs.FileUtil.copy(
-            source_system, source, target_system, destination, False, conf
-        )
+        bridge.copy(self.spark, hadoop_path(self / name), hadoop_path(target / new_name))
 
 
 class LocalFolder(Folder):
@@ -178,14 +174,14 @@ class HadoopFolder(Folder):
         system, path = hadoop_path(self)
         system.mkdirs(path)
         if owner_only:
-            system.setPermission(path, self.spark._jvm.org.apache.hadoop.fs.permission.FsPermission("700"))
+            system.setPermission(path, bridge.permission(self.spark, 0o700))
 
     def read(self, name: str) -> bytes:
         system, path = hadoop_path(self / name)
-        aside = hadoop_path(self / (_REPLACED + name))[1]
+        aside = hadoop_path(self / (_REPLACED + name)).path
         stream = system.open(aside if not system.exists(path) and system.exists(aside) else path)
         try:
-            return bytes(self.spark._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
+            return bridge.read_all(self.spark, stream)
         finally:
             stream.close()
 
@@ -215,7 +211,7 @@ class HadoopFolder(Folder):
 
     def _rename(self, name: str, new_name: str) -> None:
         system, path = hadoop_path(self / name)
-        if not system.rename(path, hadoop_path(self / new_name)[1]):
+        if not system.rename(path, hadoop_path(self / new_name).path):
             raise OSError(f"could not put {self}/{new_name} in place")
 
     def _delete(self, name: str) -> None:
@@ -224,12 +220,8 @@ class HadoopFolder(Folder):
             raise OSError(f"could not remove {self}/{name}")
 
 
-def hadoop_path(place: Folder) -> tuple[Any, Any]:
-    """Hadoop's FileSystem and Path, with the settings that the session's own readers get."""
-    path = place.spark._jvm.org.apache.hadoop.fs.Path(place.uri)
-    system = path.getFileSystem(place.spark._jsparkSession.sessionState().newHadoopConf())
-    # The raw local file system writes no checksum file beside each file.
-    return (system.getRawFileSystem() if system.getScheme() == "file" else system), path
+def hadoop_path(place: Folder) -> bridge.HadoopPath:
+    return bridge.hadoop_path(place.spark, place.uri)
 
 
 def _flush_to_disk(path: Path) -> None:

@@ -44,10 +44,12 @@ def test_a_wheel_makes_the_same_release(repository, undisturbed, arguments, tmp_
     run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, repository])
     package = install(next(tmp_path.glob("*.whl")), tmp_path / "environment")
     assert sources(package) == sources(ROOT / "kmfc_spark")
-    # Compiling the kernels again would take longer than the rest of this test.
-    for compiled in ROOT.glob("kmfc_spark/**/__pycache__/*.nb[ic]"):
-        shutil.copy(compiled, package / compiled.relative_to(ROOT / "kmfc_spark"))
-    run([tmp_path / "environment/bin/kmfc", *arguments], cwd=tmp_path, PYTHONPATH="")
+    # The checkout's kernels serve any copy of the same sources, so this one compiles none and writes nothing.
+    command = [tmp_path / "environment/bin/kmfc", *arguments, "--verbose"]
+    output = run(command, cwd=tmp_path, PYTHONPATH="", NUMBA_DEBUG_CACHE="1", PYTHONUNBUFFERED="1")
+    assert "[cache] data loaded" in output
+    assert "[cache] data saved" not in output
+    assert not list(package.rglob("*.nb[ic]"))
     assert release_contents(tmp_path / "release") == undisturbed.release
 
 

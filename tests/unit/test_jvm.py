@@ -1,9 +1,11 @@
 """Java's options. No JVM starts here; the end-to-end tests run the command with them."""
 
 import math
+from contextlib import nullcontext
 
 import pytest
 
+from kmfc_spark.errors import KmfcError
 from kmfc_spark.spark import jvm
 
 
@@ -12,8 +14,9 @@ def archive(tmp_path, monkeypatch):
     """The place of the class archive, in a stand-in for the pyspark package."""
     for name in ("SPARK_HOME", "SPARK_CONF_DIR", *jvm._OPTION_VARIABLES):
         monkeypatch.delenv(name, raising=False)
-    for name in ("jars", "__pycache__"):
-        (tmp_path / name).mkdir()
+    (tmp_path / "jars").mkdir()
+    monkeypatch.setattr(jvm, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(jvm, "java_version", lambda java: 17)
     monkeypatch.setattr(jvm, "_SPARK_HOME", tmp_path)
     monkeypatch.setattr(jvm, "java", lambda: tmp_path / "jars")
     return jvm._class_archive()
@@ -62,3 +65,21 @@ def test_a_spark_with_its_own_settings_gets_no_collector_and_no_archive(archive,
     archive.touch()
     monkeypatch.setenv("SPARK_CONF_DIR", "/etc/spark")
     assert jvm.options(math.inf, []) == jvm.OPTIMIZE_LATE
+
+
+@pytest.mark.parametrize(
+    ("spark", "java", "runs"),
+    [
+        ("4.1.0", "17.0.15", True),
+        ("4.1.0", "21", True),
+        ("4.1.0", "25.0.1", False),
+        ("4.1.0", "11.0.2", False),
+        ("3.5.6", "1.8.0_402", True),
+        ("3.5.6", "21.0.4", False),
+    ],
+)
+def test_java_is_checked_against_the_spark_in_use(tmp_path, monkeypatch, spark, java, runs):
+    (tmp_path / "release").write_text(f'IMPLEMENTOR="Someone"\nJAVA_VERSION="{java}"\n')
+    monkeypatch.setattr(jvm, "java", lambda: tmp_path / "bin/java")
+    with nullcontext() if runs else pytest.raises(KmfcError, match=f"Spark {spark} runs on Java .*17"):
+        jvm.check_java(spark)
