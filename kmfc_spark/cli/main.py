@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import argparse
 import logging
-import os
 import signal
 import sys
-import tempfile
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -133,30 +131,29 @@ def _session(
 ) -> Iterator[SparkSession]:
     """`reads` has the paths whose size tells how much the JVM will have to do."""
     from kmfc_spark.spark import jvm
-    from kmfc_spark.spark.session import start_session, stop_promptly
+    from kmfc_spark.spark.session import start_session
 
     settings = dict(options.conf)
     if any(packages := [settings.get("spark.jars.packages"), *options.packages, *jars]):
         settings["spark.jars.packages"] = ",".join(filter(None, packages))
 
+    scratch = None
     if job and files.is_local(job.output.private):
         private = files.folder(None, job.output.private)
         prepare(private)
         scratch = private / SCRATCH
-    else:
-        scratch = files.folder(None, os.path.join(tempfile.gettempdir(), f"kmfc-{os.getuid()}"))
     with spill_folder(scratch) as spill:
         spark = start_session(settings, spill=spill, input_bytes=jvm.input_size(reads), verbose=options.verbose)
         _stop_cleanly_on_signals()
         try:
             yield spark
+            # This command loads nearly every class that the others do.
+            if options.command == "anonymize":
+                jvm.save_classes(spark, spill)
         finally:
             # A dead JVM must not hide the error that the run ended with.
             with suppress(Exception):
-                stop_promptly(spark)
-        # This command loads nearly every class that the others do.
-        if options.command == "anonymize":
-            jvm.save_classes(spark, spill)
+                spark.stop()
 
 
 def _set_up_logging(verbose: bool) -> None:

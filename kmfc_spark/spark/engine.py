@@ -19,6 +19,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.spark import workers
 from kmfc_spark.spark.payloads import codec_of, returned_by, routed_by
 from kmfc_spark.spark.shards import Other, Payload, Second, Shards, Shared, Value
 
@@ -100,8 +101,9 @@ class SparkEngine:
         packets = _Packets((routed_by(route),), self.lanes(count))
 
         def send(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for table in _pieces(batches):
-                yield from (packets.write(shard, 0, 0, payload) for shard, payload in route(table))
+            with workers.task():
+                for table in _pieces(batches):
+                    yield from (packets.write(shard, 0, 0, payload) for shard, payload in route(table))
 
         sent = frame.mapInArrow(send, from_arrow_schema(packets.schema))
         everyone = sent.unionByName(self._addresses(count), allowMissingColumns=True)
@@ -157,8 +159,9 @@ class SparkShards(Generic[Value]):
         packets, work = self.packets, self.work
 
         def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for shard, inbox in packets.read(batches):
-                yield from emit(shard, work(shard, inbox))
+            with workers.task():
+                for shard, inbox in packets.read(batches):
+                    yield from emit(shard, work(shard, inbox))
 
         return self.frame.select(*packets.schema.names).mapInArrow(run, from_arrow_schema(schema))
 

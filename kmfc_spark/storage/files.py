@@ -17,12 +17,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kmfc_spark.errors import JobError
+from kmfc_spark.spark import bridge
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 # Starts the name of a file that is still being written. Spark's readers skip names with a leading underscore.
 PARTIAL = "_partial-"
+# Starts the name of a file that has stepped aside for its replacement. It counts until the replacement is there.
+_REPLACED = "_replaced-"
 
 
 class Entry(NamedTuple):
@@ -36,7 +39,8 @@ def is_local(path: str) -> bool:
 
 
 def local_path(path: str) -> Path:
-    return Path(re.sub(r"^file:(//(localhost)?)?", "", path)).absolute()
+    # Hadoop drops "link/.." from a path, where the kernel would follow the link.
+    return Path(os.path.abspath(re.sub(r"^/+", "/", re.sub(r"^file:(//(localhost)?)?", "", path))))
 
 
 def uri(path: str) -> str:
@@ -49,7 +53,7 @@ def folder(spark: SparkSession | None, path: str | os.PathLike[str]) -> Folder:
     path = os.fspath(path)
     if is_local(path):
         return LocalFolder(str(local_path(path)), spark)
-    if not hasattr(spark, "_jsc"):
+    if not bridge.has_jvm(spark):
         raise JobError(f"Spark Connect cannot manage files at {path}: use a folder that client and server both mount.")
     return HadoopFolder(uri(path), spark)
 
@@ -64,6 +68,10 @@ class Folder(ABC):
 
     def __str__(self) -> str:
         return self.path
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
 
     @property
     def uri(self) -> str:
@@ -87,7 +95,7 @@ class Folder(ABC):
 
     @abstractmethod
     def write(self, name: str, content: bytes) -> None:
-        """Write a file that a reader sees whole or not at all."""
+        """Write a file. Wherever this is stopped, a reader gets the whole of the old content or of the new."""
 
     @abstractmethod
     def remove(self, name: str) -> None:
@@ -103,12 +111,7 @@ class Folder(ABC):
         self.write(name, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
 
     def copy(self, name: str, target: Folder, new_name: str) -> None:
-        source_system, source = hadoop_path(self / name)
-        target_system, destination = hadoop_path(target / new_name)
-        conf = source_system.getConf()
-        self.spark._jvm.org.apache.hadoop.fs.FileUtil.copy(
-            source_system, source, target_system, destination, False, conf
-        )
+        bridge.copy(self.spark, hadoop_path(self / name), hadoop_path(target / new_name))
 
 
 class LocalFolder(Folder):
@@ -163,19 +166,22 @@ class HadoopFolder(Folder):
             if system.exists(path):
                 raise
             return {}
-        return {status.getPath().getName(): Entry(status.getLen(), status.getModificationTime()) for status in listing}
+        found = {status.getPath().getName(): Entry(status.getLen(), status.getModificationTime()) for status in listing}
+        aside = {name.removeprefix(_REPLACED): found.pop(name) for name in list(found) if name.startswith(_REPLACED)}
+        return aside | found
 
     def create(self, *, owner_only: bool = False) -> None:
         system, path = hadoop_path(self)
         system.mkdirs(path)
         if owner_only:
-            system.setPermission(path, self.spark._jvm.org.apache.hadoop.fs.permission.FsPermission("700"))
+            system.setPermission(path, bridge.permission(self.spark, 0o700))
 
     def read(self, name: str) -> bytes:
         system, path = hadoop_path(self / name)
-        stream = system.open(path)
+        aside = hadoop_path(self / (_REPLACED + name)).path
+        stream = system.open(aside if not system.exists(path) and system.exists(aside) else path)
         try:
-            return bytes(self.spark._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
+            return bridge.read_all(self.spark, stream)
         finally:
             stream.close()
 
@@ -184,9 +190,12 @@ class HadoopFolder(Folder):
         partial = PARTIAL + secrets.token_hex(8)
         self.write_in_place(partial, content)
         system, path = hadoop_path(self / name)
-        system.delete(path, False)
-        if not system.rename(hadoop_path(self / partial)[1], path):
-            raise OSError(f"could not put {self}/{name} in place")
+        # Not every store can rename over a file, and to delete it first would lose it in a kill.
+        if system.exists(path):
+            self._delete(_REPLACED + name)
+            self._rename(name, _REPLACED + name)
+        self._rename(partial, name)
+        self._delete(_REPLACED + name)
 
     def write_in_place(self, name: str, content: bytes) -> None:
         system, path = hadoop_path(self / name)
@@ -197,17 +206,22 @@ class HadoopFolder(Folder):
             stream.close()
 
     def remove(self, name: str) -> None:
+        self._delete(_REPLACED + name)
+        self._delete(name)
+
+    def _rename(self, name: str, new_name: str) -> None:
+        system, path = hadoop_path(self / name)
+        if not system.rename(path, hadoop_path(self / new_name).path):
+            raise OSError(f"could not put {self}/{new_name} in place")
+
+    def _delete(self, name: str) -> None:
         system, path = hadoop_path(self / name)
         if not system.delete(path, True) and system.exists(path):
             raise OSError(f"could not remove {self}/{name}")
 
 
-def hadoop_path(place: Folder) -> tuple[Any, Any]:
-    """Hadoop's FileSystem and Path, with the settings that the session's own readers get."""
-    path = place.spark._jvm.org.apache.hadoop.fs.Path(place.uri)
-    system = path.getFileSystem(place.spark._jsparkSession.sessionState().newHadoopConf())
-    # The raw local file system writes no checksum file beside each file.
-    return (system.getRawFileSystem() if system.getScheme() == "file" else system), path
+def hadoop_path(place: Folder) -> bridge.HadoopPath:
+    return bridge.hadoop_path(place.spark, place.uri)
 
 
 def _flush_to_disk(path: Path) -> None:
