@@ -10,7 +10,7 @@ from kmfc_spark.errors import JobError
 from kmfc_spark.series.migration import Format1State
 from kmfc_spark.series.past import State
 from kmfc_spark.storage.files import Folder
-from kmfc_spark.storage.private import KEY, PrivateFolder
+from kmfc_spark.storage.private import KEY, PrivateFolder, Run
 from kmfc_spark.storage.record import Json, Record, SeriesRecord
 from kmfc_spark.storage.release import copy_table, read_table, write_table
 
