@@ -1,5 +1,6 @@
 """The promise by its definitions, slowly, for releases made in memory."""
 
+import datetime
 import math
 from collections import Counter, defaultdict
 
@@ -18,13 +19,18 @@ def distance(cells, whole, ordered):
     return max(missing, np.abs(np.cumsum(differences)).sum() / (len(values) - 1))
 
 
-def is_diverse(cells, privacy):
+def is_diverse(cells, privacy, l):
     counts = sorted(Counter(cell for cell in cells if cell is not None).values(), reverse=True)
-    if len(counts) < privacy.l:
+    if len(counts) < l:
         return False
     if privacy.diversity == "entropy":
-        return -sum(n / sum(counts) * math.log(n / sum(counts)) for n in counts) >= math.log(privacy.l) - 1e-9
-    return privacy.diversity == "distinct" or counts[0] < privacy.c * sum(counts[privacy.l - 1 :])
+        return -sum(n / sum(counts) * math.log(n / sum(counts)) for n in counts) >= math.log(l) - 1e-9
+    return privacy.diversity == "distinct" or counts[0] < privacy.c * sum(counts[l - 1 :])
+
+
+def gain(cells, whole):
+    here, there = Counter(cells), Counter(whole)
+    return max((here[value] / len(cells) - there[value] / len(whole) for value in here if value is not None), default=0)
 
 
 def clusters_of(released):
@@ -38,60 +44,111 @@ def degrees_of(edges, node_count):
     return np.bincount(edges.ravel(), minlength=node_count)
 
 
-def link_shares(released):
-    """How densely each linked pair of clusters is linked."""
-    labels = released.nodes["cluster"].to_pylist()
-    sizes = Counter(labels)
-    pairs = Counter(tuple(sorted((labels[a], labels[b]))) for a, b in released.edges.tolist())
-    return [n / (sizes[a] * sizes[b] if a != b else math.comb(sizes[a], 2)) for (a, b), n in pairs.items()]
+def pooled(cells, k):
+    holders = Counter(cells)
+    return [cell if cell is None or holders[cell] >= k else "*" for cell in cells]
 
 
-def _check_quasi_identifiers(case, released, clusters):
+def as_number(value):
+    return value.toordinal() if isinstance(value, datetime.date) else value
+
+
+def within(value, low, high):
+    return (low is None or low <= value) and (high is None or value <= high)
+
+
+def _check_range(true, cells, low, high, made_up, k):
+    known = sorted(cell for cell in true if cell is not None)
+    assert all(within(value, low, high) for value in [*cells, *made_up] if value is not None)
+    assert all(known[k - 1] <= end <= known[-k] for end in (low, high) if end is not None)
+    assert (low, high) == (None, None) or sum(within(value, low, high) for value in known) >= k
+
+
+def _check_set(true, cells, shown, made_up, k):
+    holders = Counter(true)
+    names = {cell if holders[cell] >= k else "*" for cell in cells}
+    expected = sorted(names - {None}) + [None] * (None in names)
+    assert shown == (expected if len(names) <= 64 else ["*"])
+    assert "*" in shown or set(made_up) <= names
+
+
+def _check_label(paths, cells, shown, made_up):
+    known = [paths[cell] for cell in cells if cell is not None]
+    shared = [labels[0] for labels in zip(*known, strict=True) if len(set(labels)) == 1]
+    assert shown == (shared[-1 if None in cells else 0] if known else None)
+    assert all(shown in paths[value] for value in made_up if value not in (None, "*"))
+
+
+def check_rows(case, released, clusters):
+    """That these clusters' rows cover their members, and name nothing rare."""
+    k = case.job.privacy.k
     for name, kind in case.job.nodes.quasi_identifiers.items():
-        true = case.columns[name].to_pylist()
+        true, made_up = case.columns[name].to_pylist(), released.nodes[f"{name}_synthetic"].to_pylist()
         columns = [name] if kind == "categorical" else [f"{name}_min", f"{name}_max"]
         published = list(zip(*(released.nodes[column].to_pylist() for column in columns), strict=True))
+        assert kind != "categorical" or set(made_up) <= {*pooled(true, k), "*", None}
         for members in clusters:
-            cells = {true[node] for node in members}
-            known = sorted(cells - {None})
+            row, cells, own = published[members[0]], [true[m] for m in members], [made_up[m] for m in members]
+            assert all(published[node] == row for node in members)
             if name in (case.hierarchies or {}):
-                paths = [case.hierarchies[name][value] for value in known]
-                shared = [labels[0] for labels in zip(*paths, strict=True) if len(set(labels)) == 1]
-                expected = (shared[-1 if None in cells else 0] if known else None,)
+                _check_label(case.hierarchies[name], cells, *row, own)
             elif kind == "categorical":
-                expected = (known + [None] * (None in cells),)
+                _check_set(true, cells, *row, own, k)
             else:
-                expected = (known[0], known[-1]) if known else (None, None)
-            assert all(published[node] == expected for node in members)
+                _check_range(true, cells, *row, own, k)
+
+
+def sensitive_cells(nodes, name):
+    """Each node's category, or where its band starts."""
+    values = nodes[name].to_pylist()
+    if f"{name}_min" not in nodes.column_names:
+        return values
+    lows, highs = (nodes[f"{name}_{end}"].to_pylist() for end in ("min", "max"))
+    assert all(value is None or within(value, *band) for value, *band in zip(values, lows, highs, strict=True))
+    return [
+        None if value is None else -math.inf if low is None else as_number(low)
+        for value, low in zip(values, lows, strict=True)
+    ]
+
+
+def true_cells(case, name, published):
+    cells = case.columns[name].to_pylist()
+    if case.job.nodes.sensitive[name] == "categorical":
+        return pooled(cells, case.job.privacy.k)
+    starts = {-math.inf, *published} - {None}
+    return [None if cell is None else max(start for start in starts if start <= as_number(cell)) for cell in cells]
 
 
 def _check_sensitive(case, released, clusters):
     privacy = case.job.privacy
     for name, kind in case.job.nodes.sensitive.items():
-        true, published, edited = case.columns[name].to_pylist(), released.nodes[name].to_pylist(), 0
+        published, edited = sensitive_cells(released.nodes, name), 0
+        true, l = true_cells(case, name, published), privacy.l or released.draft.terms.l[name]
+        holders = Counter(true)
+        assert all(holders[cell] >= min(privacy.k, len(true) - holders[None]) for cell in set(published) - {None, "*"})
         for members in clusters:
-            cells, true_cells = [published[node] for node in members], [true[node] for node in members]
-            assert is_diverse(cells, privacy)
+            cells, own = [published[node] for node in members], [true[node] for node in members]
+            assert is_diverse(cells, privacy, l)
             for whole in (published, true):
                 assert distance(cells, whole, kind != "categorical") <= privacy.t_for(name, kind) + 1e-9
-            edits = (Counter(cells) - Counter(true_cells)).total()
+                assert gain(cells, whole) <= (privacy.max_gain or max(0.25, 1 / privacy.k)) + 1e-9
+            edits = (Counter(cells) - Counter(own)).total()
             edited += edits
             if privacy.max_edited < 1 and edits:
                 assert edits == 1
-                assert len(set(true_cells) - {None}) > 1
+                assert len(set(own) - {None}) > 1
         assert edited <= privacy.max_edited * case.node_count
 
 
 def check_promise(case, released):
     privacy, clusters = case.job.privacy, clusters_of(released)
-    assert len(set(released.nodes["id"].to_pylist())) == case.node_count
+    assert sorted(released.nodes["id"].to_pylist()) == list(range(case.node_count))
+    assert set(released.nodes["cluster"].to_pylist()) == set(range(len(clusters)))
     assert min(map(len, clusters)) >= privacy.k
-    _check_quasi_identifiers(case, released, clusters)
+    check_rows(case, released, clusters)
     _check_sensitive(case, released, clusters)
     if case.edges is None:
         return
     edges, degrees = released.edges, degrees_of(released.edges, case.node_count)
     assert len({frozenset(edge) for edge in edges.tolist() if edge[0] != edge[1]}) == len(edges)
     assert all(len(set(degrees[members])) == 1 for members in clusters)
-    if privacy.structure == "resample" and len(edges) <= math.comb(case.node_count, 2) / 2:
-        assert max(link_shares(released), default=0) <= 0.75

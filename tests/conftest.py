@@ -10,3 +10,15 @@ def spark():
     session = start_session({"spark.driver.memory": "3g", **jar.spark_settings()}, master="local[2]")
     yield session
     session.stop()
+
+
+@pytest.fixture
+def many_shards(monkeypatch):
+    """Cuts a graph of some hundred nodes into many shards, tasks, blocks and regions, so that FCM runs as map-reduce."""
+    from kmfc_spark.clustering import plan
+    from kmfc_spark.spark import sizing
+
+    for name, value in {"SHARD_ENDS": 1000, "SHARD_GROWTH": 0, "SHARD_CELLS": 3000}.items():
+        monkeypatch.setattr(sizing, name, value)
+    for name, value in {"TASK_PEOPLE": 1, "SMALL_BLOCK": 1, "LARGE_BLOCK": 1, "CLUSTERS_IN_BLOCK": 2}.items():
+        monkeypatch.setattr(plan, name, value)

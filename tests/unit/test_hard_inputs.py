@@ -8,10 +8,10 @@ import pyarrow as pa
 import pytest
 from scipy.stats import spearmanr
 
+from benchmarks.in_memory import make_case, release
 from kmfc_spark.errors import PromiseError
 from kmfc_spark.job.settings import Search
-from tests.brute_force import check_promise, clusters_of, degrees_of, link_shares
-from benchmarks.in_memory import make_case, release
+from tests.brute_force import check_promise, clusters_of, degrees_of
 
 MODES = pytest.mark.parametrize("structure", ["resample", "edit"])
 QUICK = Search(effort=0.1)
@@ -37,8 +37,10 @@ def test_missing_values_are_not_diversity():
 def test_impossible_k_and_l_are_refused_before_any_search():
     steps = []
     case = make_case(3, sensitive={"s": ["a", "b", "a"]}, k=5, l=3)
-    with pytest.raises(PromiseError, match=r"(?s)k can be at most 3.*'s' has 2 distinct.*l can be at most 2"):
+    with pytest.raises(PromiseError, match=r"(?s)k can be at most 3.*'s' has 2 distinct.*l can be at most 1"):
         release(case, step=steps.append)
+    with pytest.raises(PromiseError, match=r"'s' has 2 distinct.*l can be at most 2"):
+        release(make_case(30, sensitive={"s": ["a", "b"] * 15}, k=5, l=3), step=steps.append)
     assert steps == []
 
 
@@ -60,16 +62,23 @@ def test_hubs_with_one_value_are_not_disguised_by_edits(structure):
     spokes = np.column_stack((np.repeat(np.arange(150), 60), generator.integers(150, 2000, 9000)))
     cells = ["rich"] * 150 + [str(value) for value in generator.integers(8, size=1850)]
     case = make_case(
-        2000, spokes, sensitive={"s": cells}, search=QUICK, l=2, t=1.0, max_edited=0.2, structure=structure
+        2000,
+        spokes,
+        sensitive={"s": cells},
+        search=QUICK,
+        l=2,
+        t=1.0,
+        max_edited=0.2,
+        max_gain=1.0,
+        structure=structure,
     )
     assert all(max(members) >= 150 for members in clusters_of(kept(case)))
 
 
 def test_no_link_of_a_clique_is_certain():
     edges = np.concatenate((list(itertools.combinations(range(12), 2)), 12 + sparse_edges(288, per_node=1)))
-    released = kept(make_case(300, edges))
-    assert any(max(members) < 12 for members in clusters_of(released))
-    assert 0.5 < max(link_shares(released)) <= 0.75
+    groups = kept(make_case(300, edges)).draft.people["group"].to_pylist()
+    assert min(Counter(groups).values()) >= 40
 
 
 @MODES
@@ -101,10 +110,11 @@ def test_hubs_that_know_everyone(structure):
     assert len(kept(make_case(600, edges, search=QUICK, structure=structure)).edges) > 0.7 * len(edges)
 
 
-@MODES
-def test_a_complete_graph_stays_complete(structure):
+@pytest.mark.parametrize(("structure", "share"), [("resample", 0.75), ("edit", 1)])
+def test_a_complete_graph_is_drawn_at_most_three_quarters_linked(structure, share):
     edges = list(itertools.combinations(range(40), 2))
-    assert len(kept(make_case(40, edges, {"age": np.arange(40)}, structure=structure)).edges) == len(edges)
+    published = kept(make_case(40, edges, {"age": np.arange(40)}, structure=structure)).edges
+    assert share - 0.05 < len(published) / len(edges) <= share
 
 
 @MODES
@@ -116,7 +126,7 @@ def test_identical_rows_make_no_giant_cluster():
     ages = np.where(np.arange(30_000) % 10, 30, np.arange(30_000) % 70)
     released = kept(make_case(30_000, quasi={"age": ages}, search=QUICK))
     assert max(map(len, clusters_of(released))) < 2000
-    assert np.mean(released.nodes["age_max"].to_numpy() - released.nodes["age_min"].to_numpy()) < 0.1
+    assert np.mean(np.abs(released.nodes["age_synthetic"].to_numpy() - ages)) < 0.1
 
 
 def test_constant_and_empty_columns():
@@ -164,5 +174,7 @@ def test_nothing_follows_the_input_order(structure):
     assert (np.diff(released.draft.nodes["id"].to_numpy()) > 0).all()
     rows = list(zip(*(released.draft.edges[end].to_pylist() for end in ("src", "dst")), strict=True))
     assert rows == sorted(rows)
-    # Values are dealt: a node keeps its own about once in each cluster.
-    assert np.sum(released.nodes["s"].to_numpy() == np.arange(nodes)) < 1.3 * len(clusters_of(released))
+    # People are matched to their cluster's nodes at random, so one's node is no closer than a mate's.
+    made_up = released.nodes["s"].to_numpy()
+    own, mates = (np.concatenate([np.roll(members, turn) for members in clusters_of(released)]) for turn in (0, 1))
+    assert np.abs(made_up[own] - own).mean() == pytest.approx(np.abs(made_up[mates] - own).mean(), rel=0.15)

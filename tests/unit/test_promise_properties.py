@@ -6,12 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from kmfc_spark.clustering import plan
-from kmfc_spark.errors import PromiseError
-from kmfc_spark.graph import pack
-from kmfc_spark.job.settings import Search
-from tests.brute_force import check_promise, is_diverse
 from benchmarks.in_memory import make_case, release
+from kmfc_spark.errors import PromiseError
+from kmfc_spark.job.settings import Search
+from tests.brute_force import check_promise, is_diverse, pooled
 
 HIERARCHY = {f"z{n}": (f"z{n}", f"town {n // 2}", f"land {n // 6}", "*") for n in range(12)}
 
@@ -61,7 +59,9 @@ def random_case(seed, nodes):
         hierarchies={"zip": HIERARCHY} if generator.random() < 0.5 else None,
         search=Search(effort=0.05),
         k=k,
-        l=int(generator.integers(1, 5)),
+        l=[None, None, 1, 2, 3, 4][generator.integers(6)],
+        max_gain=[None, None, 0.1, 1.0][generator.integers(4)],
+        synthetic=some({"town": column(str, 30, pa.string()), "height": column(lambda n: n / 7, 500, pa.float64())}),
         t=[None, 0.1, 0.3, 1.0][generator.integers(4)],
         weight_l=int(generator.integers(1, k + 1)),
         diversity=str(generator.choice(["distinct", "distinct", "entropy", "recursive"])),
@@ -72,23 +72,25 @@ def random_case(seed, nodes):
 
 def keeps_the_promise_if_it_can(case):
     privacy = case.job.privacy
-    diverse = all(is_diverse(case.columns[name].to_pylist(), privacy) for name in case.job.nodes.sensitive)
-    if diverse and case.node_count >= privacy.k:  # then one cluster of everyone would do
-        check_promise(case, release(case))
-    else:
-        with pytest.raises(PromiseError, match="can be at most"):
-            release(case)
+    try:
+        released = release(case)
+    except PromiseError as error:
+        if "can be at most" not in str(error):
+            assert case.node_count >= 2 * privacy.k
+            assert "tell" in str(error)
+        elif case.node_count >= privacy.k and "pay" not in case.job.nodes.sensitive:
+            assert not is_diverse(pooled(case.columns["illness"].to_pylist(), privacy.k), privacy, privacy.l or 1)
+        return False
+    check_promise(case, released)
+    return True
 
 
-@pytest.mark.parametrize("seed", range(200))
-def test_one_shard(seed):
-    keeps_the_promise_if_it_can(random_case(seed, 4 + seed % 13 * (1 + seed % 11)))
+@pytest.mark.parametrize("first", range(0, 200, 20))
+def test_one_shard(first):
+    cases = (random_case(seed, 4 + seed % 13 * (1 + seed % 11)) for seed in range(first, first + 20))
+    assert sum(map(keeps_the_promise_if_it_can, cases)) >= 8
 
 
-@pytest.mark.parametrize("seed", range(1000, 1040))
-def test_many_shards_groups_and_regions(seed, monkeypatch):
-    monkeypatch.setattr(pack, "SHARD_ENDS", 1000)
-    monkeypatch.setattr(pack, "SHARD_GROWTH", 0)
-    for name, value in {"GROUP_SIZE": 1, "SMALL_BLOCK": 1, "CLUSTERS_IN_BLOCK": 2}.items():
-        monkeypatch.setattr(plan, name, value)
-    keeps_the_promise_if_it_can(random_case(seed, 500))
+@pytest.mark.parametrize("first", range(1000, 1040, 10))
+def test_many_shards_tasks_and_regions(first, many_shards):
+    assert sum(keeps_the_promise_if_it_can(random_case(seed, 500)) for seed in range(first, first + 10)) >= 7

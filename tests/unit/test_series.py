@@ -1,4 +1,4 @@
-"""Later releases of a series, against the definitions."""
+"""A series: rows never change, newcomers form new clusters, and whole clusters retire."""
 
 from collections import Counter, defaultdict
 
@@ -6,139 +6,127 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from kmfc_spark.errors import JobError, PromiseError
-from kmfc_spark.graph import pack
-from kmfc_spark.job.settings import Search
-from kmfc_spark.rules.diversity import make_rules
-from kmfc_spark.series import ledger
-from kmfc_spark.series.matching import clusterable, match_nearest
-from tests.brute_force import degrees_of, distance, is_diverse, link_shares
 from benchmarks.in_memory import make_case, release
+from kmfc_spark.errors import JobError, PromiseError
+from kmfc_spark.job.settings import Search
+from tests.brute_force import check_rows, degrees_of, distance, gain, is_diverse, sensitive_cells
 
 EVERYONE = 3000
+ROW = ("age_min", "age_max", "town")
 
 
-def snapshot(people, changed=(), weighted=False, **privacy):
+def snapshot(people, changed=(), weighted=False, sensitive=("illness", "pay"), **privacy):
     """The graph among these people, of a fixed larger population."""
     generator = np.random.default_rng(0)
-    ages, illnesses, bands = (generator.integers(bound, size=EVERYONE) for bound in (80, 7, 3))
-    edges, numbers = generator.integers(EVERYONE, size=(30 * EVERYONE, 2)), np.full(EVERYONE, -1)
+    ages, towns, illnesses, pay = (generator.integers(bound, size=EVERYONE) for bound in (80, 5, 7, 9000))
+    edges, numbers = generator.integers(EVERYONE, size=(15 * EVERYONE, 2)), np.full(EVERYONE, -1)
     illnesses[list(changed)] += 1
     numbers[people] = np.arange(len(people))
     edges = numbers[edges][(numbers[edges] >= 0).all(axis=1)]
-    sensitive = {"illness": pa.array(illnesses[people].astype(str), mask=illnesses[people] == 0), "band": bands[people]}
-    weights = edges.sum(axis=1) % 9 if weighted else None
-    privacy = {"l": 2, "t": 0.4, "max_stale": 0.3, **privacy}
+    columns = {"illness": pa.array(illnesses[people].astype(str), mask=illnesses[people] == 0), "pay": pay[people]}
     case = make_case(
-        len(people), edges, {"age": ages[people]}, sensitive, weights, search=Search(effort=0.05), **privacy
+        len(people),
+        edges,
+        {"age": ages[people], "town": towns[people].astype(str)},
+        {name: columns[name] for name in sensitive},
+        edges.sum(axis=1) % 9 if weighted else None,
+        search=Search(effort=0.05),
+        **privacy,
     )
     return case._replace(ids=np.array(people))
 
 
-def values_by_person(case, released, reference):
-    """Checks one release, and returns the multiset of values in each published person's cluster."""
-    rows, members = released.nodes.to_pylist(), defaultdict(list)
-    for node, row in enumerate(rows):
+def rows_by_person(case, released, first, known=()):
+    """Checks one release, and returns each published person's row."""
+    privacy, nodes, members = case.job.privacy, released.nodes.to_pylist(), defaultdict(list)
+    for node, row in enumerate(nodes):
         members[row["cluster"]].append(node)
-    held_back, degrees = members.pop(None, []), degrees_of(released.edges, len(rows))
-    found, untrue = {}, 0
-    assert not degrees[held_back].any()
-    for nodes in members.values():
-        assert len(nodes) >= 6
-        assert len({(degrees[node], rows[node]["age_min"], rows[node]["age_max"]) for node in nodes}) == 1
-        for name, kind in case.job.nodes.sensitive.items():
-            cells = [rows[node][name] for node in nodes]
-            assert is_diverse(cells, case.job.privacy)
-            assert distance(cells, reference[name].to_pylist(), kind == "numeric") <= 0.4 + 1e-9
-        real = [node for node in nodes if node < case.node_count]
-        ages = case.columns["age"].take(real).to_pylist()
-        assert (rows[real[0]]["age_min"], rows[real[0]]["age_max"]) == (min(ages), max(ages))
-        shown = Counter((rows[node]["illness"], rows[node]["band"]) for node in nodes)
-        true = Counter(zip(*(case.columns[name].take(real).to_pylist() for name in ("illness", "band")), strict=True))
-        untrue += (true - shown).total()
-        found |= dict.fromkeys(case.ids[real].tolist(), shown)
+    in_no_row, degrees, found = members.pop(None, []), degrees_of(released.edges, len(nodes)), {}
+    assert not degrees[in_no_row].any()
+    columns = {name: sensitive_cells(released.nodes, name) for name in case.job.nodes.sensitive}
+    references = {name: sensitive_cells(first.nodes, name) for name in columns}
+    for own in members.values():
+        assert len(own) >= 6
+        assert len({repr([degrees[node], *(nodes[node][name] for name in ROW)]) for node in own}) == 1
+        values = {name: [cells[node] for node in own] for name, cells in columns.items()}
+        for name, cells in values.items():
+            assert is_diverse(cells, privacy, first.draft.terms.l[name])
+            assert distance(cells, references[name], name == "pay") <= (0.2 if name == "pay" else 0.5) + 1e-9
+            assert gain(cells, references[name]) <= 0.25 + 1e-9
+        people = case.ids[[node for node in own if node < case.node_count]].tolist()
+        if people and not set(people) & set(known):
+            assert len(people) == len(own)
+            check_rows(case, released, [own])
+        row = len(own), [nodes[own[0]][name] for name in ROW], [Counter(cells) for cells in values.values()]
+        found |= dict.fromkeys(people, (row, frozenset(people)))
     counts = released.draft.figures["counts"]
-    assert (len(held_back), len(rows) - case.node_count) == (counts.get("held_back", 0), counts.get("stand_ins", 0))
-    assert untrue <= counts.get("stale", 0)
-    assert case.job.privacy.structure == "edit" or max(link_shares(released)) <= 0.75
+    assert len(in_no_row) == counts.get("held_back", 0) + counts.get("unlisted", 0)
+    assert len(nodes) - case.node_count == counts.get("stand_ins", 0)
     return found
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_everyone_sees_the_same_values_in_every_release(seed, monkeypatch):
+def test_nobodys_row_ever_changes(seed, request):
     if seed % 2:
-        monkeypatch.setattr(pack, "SHARD_CELLS", 2000)
+        request.getfixturevalue("many_shards")
     generator, people, changed = np.random.default_rng(seed), np.arange(600), set()
-    settings = {"structure": ["resample", "edit"][seed // 3], "weighted": seed % 3 == 0, "max_edited": 0}
-    seen, ids, released, reference = {}, [], None, None
-    for _ in range(6):
+    sensitive = [("illness", "pay"), ("pay",), ()][seed % 3]
+    settings = {"structure": ["resample", "edit"][seed // 3], "weighted": seed % 3 == 0, "sensitive": sensitive}
+    rows, born, released, first = {}, {}, None, None
+    for number in range(6):
         case = snapshot(people, changed, **settings)
         released = release(case, earlier=released)
-        reference = reference or released.draft.nodes
-        for person, values in values_by_person(case, released, reference).items():
-            assert seen.setdefault(person, values) == values
-        ids += released.draft.nodes["id"].to_pylist()
+        first = first or released
+        for person, (row, mates) in rows_by_person(case, released, first, rows).items():
+            assert rows.setdefault(person, row) == row
+            assert {born.setdefault(mate, number) for mate in mates} == {born[person]}
+        assert len(released.draft.nodes) == pytest.approx(len(people), rel=0.05)
         # Many of those who join were there before.
         joining = generator.choice(np.setdiff1d(np.arange(900), people), generator.integers(20, 100), replace=False)
         people = np.union1d(generator.permutation(people)[40:], joining)
         changed |= set(generator.choice(people, 4))
-    assert len(set(ids)) == len(ids)
-    assert released.draft.figures["counts"]["stale"] > 0
-    assert len(set(case.ids) - set(seen)) < 0.05 * len(people)
+    counts = released.draft.figures["counts"]
+    assert counts["unlisted"] > 0
+    assert counts["stale"] > 0 or "illness" not in sensitive
+    assert counts["held_back"] < 0.03 * len(people)
 
 
-def test_newcomers_form_clusters_and_a_few_wait():
+def counts_of(released):
+    return released.draft.figures["counts"]
+
+
+def test_newcomers_wait_until_they_are_enough_and_are_not_new_twice():
     first = release(snapshot(np.arange(600)))
-    assert release(snapshot(np.arange(603)), earlier=first).draft.figures["counts"]["held_back"] == 3
-    assert release(snapshot(np.arange(700)), earlier=first).draft.figures["counts"]["held_back"] == 0
+    second = release(snapshot(np.arange(603)), earlier=first)
+    assert (counts_of(second)["held_back"], counts_of(second)["joined"]) == (3, 3)
+    third = release(snapshot(np.arange(700)), earlier=second)
+    assert (counts_of(third)["held_back"], counts_of(third)["joined"]) == (0, 97)
 
 
-def test_an_older_snapshot_puts_everyone_back():
-    old, new = snapshot(np.arange(600)), snapshot(np.arange(60, 660))
+def test_one_leaver_changes_no_row_and_retires_nothing():
+    old, new = snapshot(np.arange(600)), snapshot(np.arange(1, 600))
     first = release(old)
-    again = release(old, earlier=release(new, earlier=first))
-    assert values_by_person(old, again, first.nodes) == values_by_person(old, first, first.nodes)
+    second = release(new, earlier=first)
+    before, after = rows_by_person(old, first, first), rows_by_person(new, second, first, range(600))
+    assert {person: row for person, (row, _) in after.items()} == {
+        person: before[person][0] for person in range(1, 600)
+    }
+    assert (len(second.draft.nodes), counts_of(second)["retired_clusters"]) == (600, 0)
+    entries = second.draft.people.to_pylist()
+    assert [entry["group"] for entry in entries if not entry["present"]] == [None]
 
 
-def test_one_who_left_leaves_a_token_and_nothing_else():
+def test_the_same_snapshot_states_the_same_shares_and_one_change_moves_them_all():
     first = release(snapshot(np.arange(600)))
-    state = release(snapshot(np.arange(10, 600)), earlier=first).draft.state
-    gone = state.filter(state["cluster"].is_null())
-    assert state.column_names == ["seat", "cluster", "first", "edited", "person", "s0", "s1"]
-    assert (len(gone), gone["s0"].null_count, gone["s1"].null_count, state["person"].null_count) == (10, 10, 10, 10)
+    same, changed = (release(snapshot(np.arange(600), people), earlier=first).draft.terms for people in ((), [3]))
+    assert same.shares == first.draft.terms.shares
+    moves = np.subtract(changed.shares["illness"].shares, same.shares["illness"].shares)
+    assert (np.abs(moves) > 1 / 600).sum() > 2
 
 
-def test_a_half_loaded_snapshot_and_a_stale_series_are_refused():
+def test_a_half_loaded_snapshot_and_a_series_past_its_own_limit_are_refused():
     first = release(snapshot(np.arange(600)))
-    with pytest.raises(JobError, match=r"300 of the last release's 600 people are gone.*max_churn"):
+    with pytest.raises(JobError, match=r"300 of the last snapshot's 600 people are gone.*max_churn"):
         release(snapshot(np.arange(300)), earlier=first)
-    with pytest.raises(PromiseError, match=r"60 stand-ins.*max_stale = 0.05.*--new-series"):
-        release(snapshot(np.arange(540), max_stale=0.05), earlier=first)
-
-
-def test_matching_pairs_all_of_the_smaller_side_even_when_the_sides_are_far_apart():
-    generator = np.random.default_rng(0)
-    people, seats = generator.random((2500, 3), np.float32), 9 + generator.random((3000, 3), np.float32)
-    rows, columns = match_nearest(people, seats, generator)
-    assert (len(set(rows)), len(set(columns))) == (2500, 2500)
-
-
-def test_a_year_of_daily_snapshots_stays_within_max_stale():
-    """9,498 people with 8 values, of whom 0.2% leave and 0.2% join each day."""
-    generator, size, daily = np.random.default_rng(0), 9498, 19
-    values, people = generator.integers(8, size=size + 365 * daily), np.arange(size)
-    rules = make_rules([np.append(np.bincount(values[:size]), 0)], [False], [0.5], 4, "distinct", 3.0)
-    book, seat_values, worst = ledger.first_ledger([6] * (size // 6), people, np.zeros(size, bool)), values[:size], 0
-    for day in range(365):
-        people = np.append(generator.permutation(people)[daily:], size + day * daily + np.arange(daily))
-        holders, waiting = ledger.reseat(book, seat_values, people)
-        for value in range(8):
-            seats, own = ledger.open_seats(book, holders), waiting[values[people[waiting]] == value]
-            seats = seats[seat_values[seats] == value][: len(own)]
-            holders.nodes[seats], waiting = own[: len(seats)], np.setdiff1d(waiting, own[: len(seats)])
-        codes = values[people[waiting]].astype(np.int32)[None]
-        new = waiting[clusterable(codes, codes, [rules.shares], rules, 6)]
-        worst = max(worst, len(ledger.open_seats(book, holders)) / size, (len(waiting) - len(new)) / size)
-        book = ledger.next_ledger(book, holders, new, [len(new)] if len(new) else [], people)
-        seat_values = np.append(seat_values, values[people[new]])
-    assert 0.002 < worst <= 0.05
+    with pytest.raises(PromiseError, match=r"would stand for people who have left.*max_stale = 0.01.*--new-series"):
+        release(snapshot(np.arange(540), max_stale=0.01), earlier=first)
