@@ -59,3 +59,10 @@ def link_auc(edges: np.ndarray, nodes: int, pairs: int = 20_000, seed: int = 0) 
 
     positive, negative = scores(generator.permutation(simple[hidden])[:pairs]), scores(strangers)
     return float(mannwhitneyu(positive, negative).statistic / (len(positive) * len(negative)))
+
+
+def outbreak_size(edges: np.ndarray, nodes: int, chance: float, repeats: int = 400, seed: int = 0) -> float:
+    """The mean share of nodes in the largest component, when each edge stays with this chance."""
+    generator, simple = np.random.default_rng(seed), np.array(simple_graph(edges, nodes).get_edgelist())
+    graphs = (igraph.Graph(nodes, simple[generator.random(len(simple)) < chance]) for _ in range(repeats))
+    return float(np.mean([max(graph.connected_components().sizes()) for graph in graphs]) / nodes)

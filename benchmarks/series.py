@@ -23,7 +23,7 @@ from benchmarks import igraph_measures
 from benchmarks.cases import load_case
 from benchmarks.in_memory import Case, Released, release
 from benchmarks.variants import print_table
-from kmfc_spark.evaluation import linkage
+from kmfc_spark.evaluation.attacks import linkage
 from kmfc_spark.generate import churn
 from kmfc_spark.job.settings import Edges, Output
 from kmfc_spark.spark.session import start_session

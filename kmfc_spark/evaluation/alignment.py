@@ -1,128 +1,189 @@
-"""The release packed as the input is, and which of its nodes is whose."""
+"""The release in shards as the input is, and which of its nodes is whose."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-from pyspark.sql import DataFrame
 
-from kmfc_spark.arrays.adjacency import Rows, find_hashes, pair_keys, rows_from_keys
+from kmfc_spark.arrays.adjacency import find_hashes, pair_keys, rows_from_keys
 from kmfc_spark.arrays.compiled import Array
-from kmfc_spark.arrays.runs import runs_by_label
+from kmfc_spark.arrays.typed import Float64Matrix, Float64s, Int32s, Int64s
+from kmfc_spark.columns.profile import as_numbers
 from kmfc_spark.errors import JobError
+from kmfc_spark.evaluation.published import Published, long_columns, selected
+from kmfc_spark.evaluation.scales import Scale, cell_hashes, cells_by_rank
+from kmfc_spark.evaluation.sides import Links, Side
 from kmfc_spark.graph.pack import PackedGraph
-from kmfc_spark.input.snapshot import Snapshot
-from kmfc_spark.input.source import quoted
-from kmfc_spark.storage.release import Release
+from kmfc_spark.graph.people import People
+from kmfc_spark.release.manifest import Shares
+from kmfc_spark.spark.shards import Shards, by_shard, join, take
 
-HELD_BACK = -1
-_MISMATCH = "The release's ids are not those of its mapping: one of the two has changed since the run."
-
-
-class Side(NamedTuple):
-    """The input or the release.
-
-    A release's nodes are numbered in the order of their ids, which stand in `graph.hashes`. Its weights have two
-    columns, the ends of a range, and its `graph.tables` is not its own.
-    """
-
-    graph: PackedGraph
-    # By node: equal where the quasi-identifiers are, as they are written on this side.
-    looks: Array
+IN_NO_ROW = -1
+MISMATCH = "The release's ids are not those of its mapping: one of the two has changed since the run."
 
 
 class Aligned(NamedTuple):
     source: Side
     release: Side
-    clusters: Array  # by node of the release, numbered from 0
-    # By node of the input: its node in the release, or HELD_BACK. A stand-in is nobody's.
-    counterparts: Array
+    scales: list[Scale]
+    shares: Mapping[str, Shares]
+    clusters: Array  # by node
+    counterparts: Array  # by person: their node, or IN_NO_ROW. A stand-in is nobody's
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        return self.source, self.release
 
     @property
     def people(self) -> Array:
-        """The input's nodes that are published."""
-        return np.flatnonzero(self.counterparts != HELD_BACK)
+        """Those who are in a row."""
+        return np.flatnonzero(self.counterparts != IN_NO_ROW)
 
     def by_person(self, values: Array) -> Array:
-        """Values of the release's nodes, by node of the input."""
-        return np.where(self.counterparts == HELD_BACK, HELD_BACK, values[self.counterparts])
+        """Values of the release's nodes, by person."""
+        return np.where(self.counterparts == IN_NO_ROW, IN_NO_ROW, values[self.counterparts])
+
+    def places(self, *roles: str) -> list[int]:
+        """Of the scales that have one of these roles."""
+        return [place for place, scale in enumerate(self.scales) if scale.role in roles]
 
 
-def align(graph: PackedGraph, snapshot: Snapshot, release: Release, mapping: DataFrame) -> Aligned:
-    true_columns = [f"q{number}" for number in range(len(snapshot.quasi_identifiers))]
-    not_generalized = {"id", "cluster", *(column.name for column in snapshot.sensitive)}
-    published_columns = [name for name in release.nodes.columns if name not in not_generalized]
-    _, true_looks = sorted_columns(graph, snapshot.nodes, "xxhash64(source_id)", _row_hash(true_columns))
-    ids, clusters, looks = sorted_columns(graph, release.nodes, "id", "cluster", _row_hash(published_columns))
-    people, their_ids = sorted_columns(graph, mapping, "xxhash64(source_id)", "id")
-    counterparts = np.full(graph.node_count, HELD_BACK, np.int32)
-    counterparts[rows_of_ids(graph.hashes, people)] = rows_of_ids(ids, their_ids)
+class _Labels(NamedTuple):
+    ids: Int64s
+    clusters: Int32s
+    looks: Int64s
 
-    bounds = np.arange(graph.tables.count + 1) * len(ids) // graph.tables.count
-    released = replace(graph, hashes=ids, bounds=bounds, degrees=np.zeros(len(ids), np.int32))
-    if release.edges is not None:
-        released = _with_edges(released, release.edges)
-    return Aligned(Side(graph, numbered(true_looks)), Side(released, numbered(looks)), numbered(clusters), counterparts)
+
+class _Nodes(NamedTuple):
+    labels: _Labels
+    values: Float64Matrix
+
+
+class _Ends(NamedTuple):
+    keys: Int64s
+    lows: Float64s
+    highs: Float64s
+
+
+class _Delivery(NamedTuple):
+    ends: _Ends
+    unknown_ends: int
+
+
+class _Degrees(NamedTuple):
+    degrees: Int32s
+    unknown_ends: int
+
+
+def align(graph: PackedGraph, published: Published, scales: list[Scale]) -> Aligned:
+    count, node_count = graph.people.count, published.node_count
+    listed = [scale for scale in scales if scale.role != "degree"]
+    bounds = np.arange(count + 1) * node_count // count
+    released = replace(graph, bounds=bounds, degrees=np.zeros(node_count, np.int32))
+    links = None
+    if published.edges is not None:
+        links, degrees = _release_links(released, published)
+        released = replace(released, rows=links.map(lambda _, own: own.rows), degrees=degrees)
+
+    names = ["id", "cluster", *(scale.published_name for scale in listed), *published.row_names]
+    nodes = graph.engine.scatter(selected(published.nodes, names), count, partial(_route_nodes, listed, bounds))
+    values, labels = nodes.keep(partial(_sort_nodes, len(listed)))
+    ids, clusters, looks = join(labels)
+    hashes, their_ids = long_columns(graph, published.mapping)
+    people = find_hashes(graph.hashes, hashes)
+    if not np.array_equal(ids, np.arange(node_count)) or (people < 0).any() or not np.isin(their_ids, ids).all():
+        raise JobError(MISMATCH)
+    counterparts = np.full(graph.node_count, IN_NO_ROW, np.int32)
+    counterparts[people] = their_ids
+    release = Side(released, links, _with_degrees(released, values), numbered(looks))
+    return Aligned(source_side(graph, scales), release, scales, published.shares, clusters, counterparts)
 
 
 def numbered(labels: Array) -> Array:
     return np.unique(labels, return_inverse=True)[1].astype(np.int32)
 
 
-def rows_of_ids(ids: Array, wanted: Array) -> Array:
-    rows = find_hashes(ids, wanted)
-    if (rows < 0).any():
-        raise JobError(_MISMATCH)
-    return rows
+def _row_hashes(count: int, columns: Iterable[Array]) -> Array:
+    hashes = np.zeros(count, np.uint64)
+    for column in columns:
+        hashes = pd.util.hash_array(hashes + column.astype(np.uint64))
+    return hashes.view(np.int64)
 
 
-def sorted_columns(graph: PackedGraph, frame: DataFrame, *expressions: str) -> list[Array]:
-    """A few longs of each node, on the driver, in the order of the first."""
-    count = graph.tables.count
-
-    def route(table: pa.Table) -> Iterator[tuple[int, Array]]:
-        return enumerate(np.array_split(np.column_stack([column.to_numpy() for column in table.columns]), count))
-
-    named = frame.selectExpr(*(f"{expression} AS c{place}" for place, expression in enumerate(expressions)))
-    shards = graph.tables.engine.scatter(named, count, route).collect(lambda _, parts: parts)
-    values = np.concatenate([part for parts in shards for part in parts])
-    order = np.argsort(values[:, 0])
-    return [column[order] for column in values.T]
+def _matrix(count: int, columns: Sequence[Array]) -> Array:
+    return np.array(columns, np.float64).reshape(len(columns), count).T
 
 
-def _row_hash(columns: Sequence[str]) -> str:
-    # Through JSON, because xxhash64 skips nulls, in arrays too.
-    return f"xxhash64(to_json(struct({', '.join(map(quoted, columns))})))" if columns else "0L"
+def source_side(graph: PackedGraph, scales: list[Scale]) -> Side:
+    scales = [scale for scale in scales if scale.role != "degree"]
+    by_rank = [scale.values_of(cells_by_rank(graph.profile.listed[scale.position])) for scale in scales]
+    positions, quasi_identifiers = [scale.position for scale in scales], len(graph.profile.quasi_identifiers)
+
+    def plain(_: int, people: People) -> tuple[Float64Matrix, Int64s]:
+        codes = people.codes
+        columns = [values[codes[:, position]] for values, position in zip(by_rank, positions, strict=True)]
+        return _matrix(len(codes), columns), _row_hashes(len(codes), codes.T[:quasi_identifiers])
+
+    values, looks = graph.people.keep(plain)
+    links = None if graph.rows is None else graph.rows.map(lambda _, rows: Links(rows, rows.weights))
+    return Side(graph, links, _with_degrees(graph, values), numbered(join(looks)))
 
 
-def _with_edges(graph: PackedGraph, edges: DataFrame) -> PackedGraph:
-    columns = ["src", "dst", *(["weight_min", "weight_max"] if graph.weighted else [])]
-    route = partial(_route_ends, graph.hashes, graph.bounds)
-    ends = graph.tables.engine.scatter(edges.select(*columns), graph.tables.count, route)
-    rows, summaries = ends.keep(partial(_build_rows, graph.bounds, len(columns) - 2))
-    degrees, unknown_ends = zip(*summaries, strict=True)
-    if any(unknown_ends):
-        raise JobError(_MISMATCH)
-    return replace(graph, rows=rows, degrees=np.concatenate(degrees))
+def _with_degrees(graph: PackedGraph, values: Shards[Float64Matrix]) -> Shards[Array]:
+    if graph.rows is None:
+        return values
+    degrees, bounds = graph.engine.share(graph.degrees), graph.bounds
+    return values.map(lambda shard, own: np.column_stack((own, degrees.value[bounds[shard] : bounds[shard + 1]])))
 
 
-def _route_ends(ids: Array, bounds: Array, table: pa.Table) -> Iterator[tuple[int, tuple]]:
-    found = np.stack([find_hashes(ids, table[side].to_numpy()) for side in range(2)])
-    has_unknown_end, found = bool((found < 0).any()), np.maximum(found, 0)
-    near, far = found.ravel(), found[::-1].ravel()
-    ranges = np.array([column.to_numpy() for column in table.columns[2:]]).reshape(-1, len(table)).T
-    keys = pair_keys(near, far)
-    for shard, run in enumerate(runs_by_label(np.searchsorted(bounds[1:], near, "right"), len(bounds) - 1)):
-        yield shard, (keys[run], ranges[run % len(table)], has_unknown_end)
+def _shard_of(bounds: Array, nodes: Array) -> Array:
+    return np.searchsorted(bounds[1:-1], nodes, "right")
 
 
-def _build_rows(bounds: Array, weight_columns: int, shard: int, parts: list[tuple]) -> tuple[Rows, tuple[Array, bool]]:
-    keys = np.concatenate([np.zeros(0, np.int64), *(part[0] for part in parts)])
-    ranges = np.zeros(0)
-    if weight_columns:
-        ranges = np.concatenate([np.zeros((0, weight_columns)), *(part[1] for part in parts)])[np.argsort(keys)]
-    rows = rows_from_keys(int(bounds[shard]), int(bounds[shard + 1]), np.sort(keys), ranges)
-    return rows, (np.diff(rows.offsets).astype(np.int32), any(part[2] for part in parts))
+def _route_nodes(scales: list[Scale], bounds: Array, table: pa.Table) -> Iterator[tuple[int, _Nodes]]:
+    ids, clusters, *cells = table.columns
+    values = _matrix(len(table), [scale.values_of(column) for scale, column in zip(scales, cells, strict=False)])
+    labels = _Labels(
+        ids.to_numpy(), clusters.to_numpy(), _row_hashes(len(table), map(cell_hashes, cells[len(scales) :]))
+    )
+    return by_shard(_shard_of(bounds, labels.ids), len(bounds) - 1, _Nodes(labels, values))
+
+
+def _sort_nodes(width: int, _: int, parts: list[_Nodes]) -> tuple[Float64Matrix, _Labels]:
+    nothing = np.zeros(0, np.int64)
+    own = join(parts or [_Nodes(_Labels(nothing, nothing.astype(np.int32), nothing), np.zeros((0, width)))])
+    own = take(own, np.argsort(own.labels.ids))
+    return own.values, own.labels
+
+
+def _release_links(graph: PackedGraph, published: Published) -> tuple[Shards[Links], Array]:
+    edges = selected(published.edges, ["src", "dst", *(["weight_min", "weight_max"] if graph.weighted else [])])
+    ends = graph.engine.scatter(edges, len(graph.bounds) - 1, partial(_route_ends, graph.bounds))
+    links, summaries = ends.keep(partial(_build_links, graph.bounds))
+    if any(summary.unknown_ends for summary in summaries):
+        raise JobError(MISMATCH)
+    return links, join([summary.degrees for summary in summaries])
+
+
+def _route_ends(bounds: Array, table: pa.Table) -> Iterator[tuple[int, _Delivery]]:
+    named = np.stack([column.to_numpy() for column in table.columns[:2]])
+    known = named.clip(0, bounds[-1] - 1)
+    near, far, lows, highs = known.ravel(), known[::-1].ravel(), np.zeros(0), np.zeros(0)
+    if table.num_columns > 2:
+        lows, highs = (np.tile(as_numbers(column), 2) for column in table.columns[2:])
+        lows, highs = np.where(np.isnan(lows), -np.inf, lows), np.where(np.isnan(highs), np.inf, highs)
+    unknown_ends = int((named != known).sum())
+    for shard, ends in by_shard(_shard_of(bounds, near), len(bounds) - 1, _Ends(pair_keys(near, far), lows, highs)):
+        yield shard, _Delivery(ends, unknown_ends)
+
+
+def _build_links(bounds: Array, shard: int, parts: list[_Delivery]) -> tuple[Links, _Degrees]:
+    ends = join([part.ends for part in parts] or [_Ends(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))])
+    ends = take(ends, np.argsort(ends.keys)) if len(ends.lows) else ends._replace(keys=np.sort(ends.keys))
+    rows = rows_from_keys(int(bounds[shard]), int(bounds[shard + 1]), ends.keys, ends.lows)
+    degrees = np.diff(rows.offsets).astype(np.int32)
+    return Links(rows, ends.highs), _Degrees(degrees, sum(part.unknown_ends for part in parts))

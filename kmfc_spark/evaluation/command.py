@@ -1,7 +1,5 @@
 """`kmfc evaluate`: measures the latest trial or release against its input."""
 
-from typing import Any
-
 from pyspark.sql import DataFrame, SparkSession
 
 from kmfc_spark import report
@@ -11,19 +9,24 @@ from kmfc_spark.evaluation.measures import measure
 from kmfc_spark.graph.pack import pack
 from kmfc_spark.input.reading import read_snapshot
 from kmfc_spark.job.settings import Job
+from kmfc_spark.release.manifest import FORMAT_VERSION
+from kmfc_spark.report.metrics import Metrics
 from kmfc_spark.secret import Secret
 from kmfc_spark.storage import files
 from kmfc_spark.storage.private import METRICS, REPORT, open_private, series_runs
 
 
-def run(
-    spark: SparkSession, job: Job, nodes: DataFrame | None = None, edges: DataFrame | None = None
-) -> dict[str, Any]:
+def run(spark: SparkSession, job: Job, nodes: DataFrame | None = None, edges: DataFrame | None = None) -> Metrics:
     """Write metrics.json and report.html to the private folder, and return the metrics."""
     # The lock keeps a newer run from finishing meanwhile, and then getting this one's report.
     with open_private(files.folder(spark, job.output.private)) as private:
         runs = series_runs(spark, job)
         record = runs[-1].record
+        if record["manifest"]["format_version"] != FORMAT_VERSION:
+            raise JobError(
+                f"The latest run in {private.folder} is of format 1, which evaluate does not measure. "
+                "Run anonymize with --trial and a new output.path first. kmfc verify still checks the old release."
+            )
         if job.edges is not None:
             jar.require(spark)
         with read_snapshot(spark, job, nodes, edges) as snapshot, pack(snapshot, job) as graph:
@@ -32,7 +35,8 @@ def run(
                     f"The latest run in {private.folder} had another input, other settings or another key. "
                     "Give evaluate the job, the --set values and the version of the input that anonymize had."
                 )
-            metrics = measure(graph, snapshot, runs, job)
+            current = [run for run in runs if run.record["manifest"]["format_version"] == FORMAT_VERSION]
+            metrics = measure(graph, current, job)
         private.confirm_lock()
         private.folder.write_json(METRICS, metrics)
         private.folder.write(REPORT, report.render(record, metrics).encode())

@@ -1,116 +1,103 @@
 """Every measure that applies to a job, for the input and the release side by side."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from kmfc_spark.evaluation import estimates, graph_frames, link_prediction, paths
+from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.errors import KmfcError
 from kmfc_spark.evaluation.alignment import Aligned, align
-from kmfc_spark.evaluation.edges import EdgeComparison, compare_edges
-from kmfc_spark.evaluation.estimates import Estimate, histogram, side_by_side
-from kmfc_spark.evaluation.reidentification import reidentify
-from kmfc_spark.evaluation.sensitive import measure_sensitive
-from kmfc_spark.evaluation.series import attack_series
-from kmfc_spark.graph.communities import find_communities
+from kmfc_spark.evaluation.answers.network import measure_network
+from kmfc_spark.evaluation.answers.regression import regressions
+from kmfc_spark.evaluation.answers.tables import compare_tables, sensitive_distributions
+from kmfc_spark.evaluation.attacks.control import choose_sample, describe_control, hold_out
+from kmfc_spark.evaluation.attacks.controlled import attack_links, attack_people
+from kmfc_spark.evaluation.attacks.reidentification import match_from_seeds, reidentify
+from kmfc_spark.evaluation.attacks.sensitive import guess_from_rows
+from kmfc_spark.evaluation.attacks.series import attack_series
+from kmfc_spark.evaluation.loss import EdgeComparison, compare_edges, measure_loss
+from kmfc_spark.evaluation.published import of_run
+from kmfc_spark.evaluation.scales import scales_of
 from kmfc_spark.graph.pack import PackedGraph
-from kmfc_spark.input.snapshot import Snapshot
 from kmfc_spark.job.settings import Job
+from kmfc_spark.report.metrics import Answer, Attack, Control, Distributions, Histogram, Metrics
+from kmfc_spark.report.versions import versions
 from kmfc_spark.storage.private import LatestRun
 
 # Samples are the same each time. They hide nobody, so the seed is no secret.
 SEED = 0
 
 
-def measure(graph: PackedGraph, snapshot: Snapshot, runs: Sequence[LatestRun], job: Job) -> dict[str, Any]:
-    """The content of metrics.json. `graph` is the packed `snapshot`, from which the last run made its release.
+def measure(graph: PackedGraph, runs: Sequence[LatestRun], job: Job) -> Metrics:
+    """The content of metrics.json. `graph` is the input from which the last run made its release.
 
     Any runs before that one are the earlier releases of its series.
     """
-    random, run = np.random.default_rng(SEED), runs[-1]
-    aligned = align(graph, snapshot, run.release, run.mapping)
-    loss = _node_loss(aligned, run.record["verdict"]["loss"], job)
-    attacks, utility = {}, {}
-    distributions: dict[str, Any] = {"cluster_sizes": histogram(np.bincount(aligned.clusters)), "sensitive": {}}
+    random, record = np.random.default_rng(SEED), runs[-1].record
+    aligned = align(graph, of_run(runs[-1]), scales_of(graph, job.privacy.k))
+    utility: dict[str, Answer] = {}
+    edges, communities = None, np.zeros(graph.node_count, np.int32)
+    answers = compare_tables(aligned, SEED)
+    answers["regression"] = regressions(aligned)
     if graph.rows is not None:
         edges = compare_edges(aligned)
-        loss |= _edge_loss(aligned, edges)
-        attacks = reidentify(aligned, random)
-        if graph.edge_count:
-            inferred = Estimate(edges.inferable / graph.edge_count)
-            # The input publishes every edge outright.
-            attacks["link"] = side_by_side(Estimate(1.0), inferred, method="Exact.")
-        utility = _utility((graph, aligned.release.graph), random)
-        distributions["degrees"] = {
-            "source": histogram(graph.degrees),
-            "release": histogram(aligned.release.graph.degrees),
-        }
-    if snapshot.sensitive:
-        attack, distributions["sensitive"] = measure_sensitive(aligned, run.release.nodes)
-        attacks |= attack
-    loss["objective"] = job.search.graph_weight * loss.get("ilg", 0) + job.search.attribute_weight * loss.get("ila", 0)
-    measures = {"loss": loss, "attacks": attacks, "utility": utility, "distributions": distributions}
-    if len(runs) > 1:
-        measures["series"] = attack_series(graph, snapshot, runs, aligned.people, job.privacy.l, random)
-    return {"run_id": run.record["run_id"]} | measures
+        utility, network_answers, communities = measure_network(aligned, random)
+        answers.update(network_answers)
+    attacks, control = run_attacks(aligned, edges, communities, job, random)
+    guesses, exposure = guess_from_rows(aligned)
+    metrics = Metrics(
+        run_id=record["run_id"],
+        versions=versions(),
+        loss=measure_loss(aligned, record["verdict"]["loss"], edges, job),
+        attacks=attacks | guesses,
+        control=control,
+        exposure=exposure,
+        utility=utility,
+        answers=answers,
+        distributions=_distributions(aligned),
+    )
+    if len(runs) > 1 and graph.profile.sensitive:
+        l_by_column = record["manifest"]["asked"]["l_by_column"]
+        metrics["series"] = attack_series(aligned, [of_run(run) for run in runs], l_by_column, random)
+    return metrics
 
 
-def _node_loss(aligned: Aligned, gate: Mapping[str, Any], job: Job) -> dict[str, Any]:
-    """The gate has measured generalization and edits on the published files already."""
-    node_count = len(aligned.clusters)
-    loss: dict[str, Any] = {}
-    if gate["ncp_by_column"]:
-        loss |= {"ncp": gate["ncp"], "ncp_by_column": gate["ncp_by_column"]}
-    if gate["edited_cells"]:
-        loss |= {"edited": gate["edited"], "edited_cells": sum(gate["edited_cells"].values())}
-    if columns := len(gate["ncp_by_column"]) + len(gate["edited_cells"]):
-        loss["ila"] = loss.get("edited_cells", 0) / (node_count * columns)
-    return loss | {"cavg": node_count / ((int(aligned.clusters.max()) + 1) * job.privacy.k)}
+def run_attacks(
+    aligned: Aligned,
+    edges: EdgeComparison | None,
+    communities: Array,
+    job: Job,
+    random: np.random.Generator,
+) -> tuple[dict[str, Attack], Control]:
+    graph, k = aligned.source.graph, job.privacy.k
+    sample = choose_sample(graph, communities, random)
+    experiment = problem = None
+    attacks: dict[str, Attack] = {}
+    try:
+        experiment = hold_out(aligned.source, aligned.scales, sample, job, random)
+        attacks |= attack_people(experiment, random)
+    except KmfcError as error:
+        problem = str(error)
+    if edges is not None and graph.edge_count:
+        attacks |= reidentify(aligned, k, random) | attack_links(
+            edges.inferable / graph.edge_count, graph.edge_count, experiment
+        )
+        if len(sample) == graph.node_count:
+            attacks |= match_from_seeds(aligned, k, "On the release.", random)
+        elif experiment:
+            attacks |= match_from_seeds(experiment.aligned, k, "On the control's release.", random)
+    return attacks, describe_control(graph, sample, experiment, problem)
 
 
-def _edge_loss(aligned: Aligned, edges: EdgeComparison) -> dict[str, Any]:
-    source, release = aligned.source.graph, aligned.release.graph
-    edits = source.edge_count + release.edge_count - 2 * edges.kept
-    nodes, true = aligned.counterparts[aligned.people], source.degrees[aligned.people]
-    loss = {
-        "edges_kept": edges.kept / release.edge_count if release.edge_count else None,
-        "edge_edits": edits,
-        # An edge is two cells of the matrix.
-        "ilg": 2 * edits / source.node_count**2,
-        "degree_l1": int(abs(true - release.degrees[nodes]).sum(dtype=np.int64)),
-        "degree_nmi": estimates.normalized_mutual_information(true, release.degrees[nodes]),
-        "clustering_error": estimates.clustering_error(true, aligned.clusters[nodes]),
-    }
-    if source.weighted:
-        loss["weight_accuracy"] = edges.weight_accuracy / edges.kept if edges.kept else None
-    return loss
+def _distributions(aligned: Aligned) -> Distributions:
+    sizes = _histogram(np.bincount(aligned.clusters))
+    distributions = Distributions(cluster_sizes=sizes, sensitive=sensitive_distributions(aligned))
+    if aligned.source.links is not None:
+        source, release = (_histogram(side.graph.degrees) for side in aligned.sides)
+        distributions["degrees"] = {"source": source, "release": release}
+    return distributions
 
 
-def _utility(graphs: tuple[PackedGraph, PackedGraph], random: np.random.Generator) -> dict[str, Any]:
-    colours = graph_frames.colour_count(graphs)
-    found = [paths.measure_paths(graph, random) for graph in graphs]
-    landmarks = paths.landmark_count(graphs[0].node_count)
-    if any(side.diameter.value == paths.MOST_STEPS for side in found):
-        length_method = diameter_method = f"A lower bound: the search stopped after {paths.MOST_STEPS} steps."
-    elif all(side.diameter.error == 0 for side in found):
-        length_method = diameter_method = "Exact."
-    else:
-        length_method = f"From a sample of {landmarks:,} landmarks to all nodes."
-        diameter_method = "A lower bound: the longest path from the landmarks and from the nodes farthest from them."
-    return {
-        "clustering": side_by_side(
-            *graph_frames.clustering(graphs, colours, random),
-            method="Exact." if colours == 1 else f"From a sample of one triangle in {colours**2:,}.",
-        ),
-        "modularity": side_by_side(
-            *(Estimate(find_communities(graph, SEED).modularity if graph.edge_count else None) for graph in graphs),
-            method="Exact, for the communities that Louvain finds in each graph.",
-        ),
-        "path_length": side_by_side(*(side.length for side in found), method=length_method),
-        "diameter": side_by_side(*(side.diameter for side in found), method=diameter_method),
-        "components": side_by_side(*graph_frames.components(graphs, [side.core for side in found]), method="Exact."),
-        "link_auc": side_by_side(
-            *(link_prediction.link_auc(graph, random) for graph in graphs),
-            method=f"A sample of up to about {link_prediction.PAIRS:,} hidden edges and as many other pairs.",
-        ),
-    }
+def _histogram(values: Array) -> Histogram:
+    distinct, counts = np.unique(values, return_counts=True)
+    return Histogram(values=distinct.tolist(), counts=counts.tolist())

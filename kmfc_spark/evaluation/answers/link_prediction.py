@@ -1,34 +1,43 @@
 """How well Adamic-Adar finds hidden edges among pairs that are no edge."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kmfc_spark.arrays.adjacency import Rows, linked_pairs, row_nodes
 from kmfc_spark.arrays.chance import scramble
 from kmfc_spark.arrays.compiled import Array, kernel
 from kmfc_spark.arrays.runs import offsets_of
+from kmfc_spark.arrays.typed import Int32Matrix, Int32s
 from kmfc_spark.evaluation.estimates import Estimate, area_under_curve
-from kmfc_spark.evaluation.neighbours import own_nodes, rows_of, shards_of
-from kmfc_spark.graph.pack import PackedGraph
+from kmfc_spark.evaluation.sides import Side, own_nodes, shards_of
+from kmfc_spark.spark.shards import join
 
 HIDDEN_SHARE = 0.1
 PAIRS = 5_000
 
 
-def link_auc(graph: PackedGraph, random: np.random.Generator) -> Estimate:
+class _Hidden(NamedTuple):
+    sampled: Int32Matrix
+    visible_degrees: Int32s
+
+
+def link_auc(side: Side, random: np.random.Generator) -> Estimate:
+    graph = side.graph
     sampled_share = min(HIDDEN_SHARE, PAIRS / max(graph.edge_count, 1))
 
-    def hide(_: int, rows: Rows) -> tuple[Array, Array]:
+    def hide(_: int, rows: Rows) -> _Hidden:
         nodes, own = row_nodes(rows), own_nodes(rows)
         lots = _lots(nodes, rows.neighbours)
         sampled = (lots < sampled_share) & (nodes < rows.neighbours)
         degrees = np.bincount(nodes[lots >= HIDDEN_SHARE] - own.start, minlength=own.stop - own.start)
-        return np.column_stack((nodes[sampled], rows.neighbours[sampled])), degrees.astype(np.int32)
+        return _Hidden(np.column_stack((nodes[sampled], rows.neighbours[sampled])), degrees.astype(np.int32))
 
-    hidden, visible_degrees = map(np.concatenate, zip(*shards_of(graph).collect(hide), strict=True))
+    hidden, visible_degrees = join(shards_of(graph).collect(hide))
     strangers = random.integers(graph.node_count, size=(PAIRS, 2))
     pairs = np.concatenate((hidden, strangers[strangers[:, 0] != strangers[:, 1]]))
     nodes = np.unique(pairs)
-    rows, places = rows_of(graph, nodes), np.searchsorted(nodes, pairs)
+    rows, places = side.links_of(nodes).rows, np.searchsorted(nodes, pairs)
     is_edge = linked_pairs(rows, np.column_stack((places[:, 0], pairs[:, 1])).astype(np.int32))
     is_visible = _lots(nodes[row_nodes(rows)].astype(np.int32), rows.neighbours) >= HIDDEN_SHARE
     scores = _adamic_adar(offsets_of(visible_degrees[nodes]), rows.neighbours[is_visible], visible_degrees, places)

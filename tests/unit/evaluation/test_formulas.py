@@ -1,13 +1,16 @@
-from collections import Counter
 from itertools import combinations, zip_longest
-from math import log
 
 import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
-from scipy.stats import entropy, mannwhitneyu
+from scipy.stats import mannwhitneyu
 
-from kmfc_spark.evaluation import estimates, matching
+from kmfc_spark.evaluation import estimates, loss
+from kmfc_spark.evaluation.answers.verdicts import answer
+from kmfc_spark.evaluation.attacks import matching, nearest
+from kmfc_spark.evaluation.attacks.reidentification import by_degree
+from kmfc_spark.evaluation.attacks.success import Attempts, against_blind_guess, against_held_out
+from kmfc_spark.evaluation.estimates import UNDEFINED, Estimate
 
 seeded = pytest.mark.parametrize("seed", range(12))
 
@@ -53,26 +56,18 @@ def test_degree_measures_equal_their_definitions(seed):
     published = np.maximum(true // 4 * 4 + random.integers(-1, 2, 8)[clusters] * 2, 0).astype(np.int32)
 
     gaps = abs(true[:, None] - published)
-    nearest = gaps == gaps.min(axis=1, keepdims=True)
-    assert estimates.degree_attack(true, published, published) == pytest.approx(
-        (nearest.diagonal() / nearest.sum(axis=1)).mean()
-    )
-
-    one, other, both = Counter(true), Counter(published), Counter(zip(true, published, strict=True))
-    shared = sum(count / 40 * log(count * 40 / one[a] / other[b]) for (a, b), count in both.items())
-    mean_entropy = (entropy(list(one.values())) + entropy(list(other.values()))) / 2
-    assert estimates.normalized_mutual_information(true, published) == pytest.approx(shared / mean_entropy)
+    closest = gaps == gaps.min(axis=1, keepdims=True)
+    assert by_degree(true, published, published) == pytest.approx(closest.diagonal() / closest.sum(axis=1))
 
     centres = np.array([true[clusters == cluster].mean() for cluster in range(8)])
     between = np.mean([abs(a - b) for a, b in combinations(centres, 2)])
-    assert estimates.clustering_error(true, clusters) == pytest.approx(abs(true - centres[clusters]).mean() / between)
+    assert loss.clustering_error(true, clusters) == pytest.approx(abs(true - centres[clusters]).mean() / between)
 
 
 def test_a_regular_graph_has_no_clustering_error_to_speak_of():
     degrees = np.full(6, 3)
-    assert estimates.clustering_error(degrees, np.array([0, 0, 0, 1, 1, 1])) is None
-    assert estimates.normalized_mutual_information(degrees, degrees) == 1
-    assert estimates.degree_attack(degrees, degrees, degrees) == pytest.approx(1 / 6)
+    assert loss.clustering_error(degrees, np.array([0, 0, 0, 1, 1, 1])) is None
+    assert by_degree(degrees, degrees, degrees) == pytest.approx(1 / 6)
 
 
 def test_the_auc_is_mann_whitneys_and_its_error_is_its_spread():
@@ -85,4 +80,43 @@ def test_the_auc_is_mann_whitneys_and_its_error_is_its_spread():
 
 def test_weight_accuracy():
     weights, low, high = np.array([[10, 8, 12], [10, 2, 18], [-10, -18, -2], [0, 0, 0], [0, -1, 1], [5, 6, 6]], float).T
-    assert estimates.weight_accuracy(weights, low, high).tolist() == [1, 0.25, 0.25, 1, 0, 0]
+    assert loss.weight_accuracy(weights, low, high).tolist() == [1, 0.25, 0.25, 1, 0, 0]
+
+
+@seeded
+def test_the_nearest_node_equals_trying_every_one(seed):
+    targets, nodes = np.split(np.random.default_rng(seed).integers(0, 7, (60, 5)).astype(np.float32) / 4, [20])
+    gaps = np.minimum(abs(targets[:, None] - nodes), 1)
+    even, odd = (half == half.min(axis=1, keepdims=True) for half in (gaps[..., ::2].sum(2), gaps[..., 1::2].sum(2)))
+    found = nearest.find_nearest(targets, nodes)
+    assert found.nodes.tolist() == gaps.sum(axis=2).argmin(axis=1).tolist()
+    assert found.halves_agree.tolist() == (even & odd).any(axis=1).tolist()
+
+
+def hits(share, count):
+    return np.arange(count) < share * count
+
+
+@pytest.mark.parametrize(
+    ("success", "targets", "alarming"), [(0.2, 10**5, False), (0.22, 1000, False), (0.22, 10**5, True), (0.9, 50, True)]
+)
+def test_finding_nodes_is_alarming_above_one_in_k_beyond_sampling_error(success, targets, alarming):
+    found = Attempts(hits(success, targets))
+    assert against_blind_guess("linkability", hits(1, targets), found, 0.2, 5, targets, "")["alarming"] == alarming
+
+
+@pytest.mark.parametrize(
+    ("inside", "outside", "targets", "alarming"),
+    [(0.9, 0.9, 1000, False), (0.6, 0.3, 10, False), (0.6, 0.3, 1000, True)],
+)
+def test_only_what_the_release_adds_to_the_control_is_alarming(inside, outside, targets, alarming):
+    attack = against_held_out(
+        "inference", hits(1, targets), Attempts(hits(inside, targets)), hits(outside, targets), ""
+    )
+    assert (attack["added"], attack["alarming"]) == (pytest.approx(inside - outside), alarming)
+
+
+def test_a_verdict_forgives_sampling_error_and_not_a_lost_measure():
+    releases = Estimate(0.54), Estimate(0.6), Estimate(0.7), Estimate(0.7, 0.1), UNDEFINED
+    verdicts = [answer(Estimate(0.5), release, share=0.1)["verdict"] for release in releases]
+    assert verdicts == ["holds", "roughly", "misleads", "holds", "misleads"]

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from kmfc_spark.evaluation import linkage
+from kmfc_spark.evaluation.attacks import linkage
 
 
 def release(*clusters):

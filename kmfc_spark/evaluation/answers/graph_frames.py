@@ -8,19 +8,22 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from graphframes import GraphFrame
 from pyspark import StorageLevel
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
 from kmfc_spark.arrays.adjacency import Rows, edges_once, row_nodes
 from kmfc_spark.arrays.compiled import Array
-from kmfc_spark.evaluation.estimates import Estimate
-from kmfc_spark.evaluation.neighbours import own_nodes, shards_of
+from kmfc_spark.arrays.typed import Int16s
+from kmfc_spark.evaluation.estimates import Estimate, mean_of_repeats
+from kmfc_spark.evaluation.sides import own_nodes, shards_of
 from kmfc_spark.graph.pack import PackedGraph
+from kmfc_spark.spark.shards import Shared, join
 
 # Triangles are counted exactly up to this many edges, and this sum of squared degrees, which is the work.
 EXACT_EDGES = 400_000
@@ -33,6 +36,16 @@ _EDGES = pa.schema([("src", pa.int64()), ("dst", pa.int64())])
 _CORNERS = pa.schema([("id", pa.int64()), ("colour", pa.int64()), ("worth", pa.float64())])
 
 
+class Triangles(NamedTuple):
+    clustering: Estimate  # the mean local coefficient
+    transitivity: Estimate  # the share of wedges that are closed
+
+
+class Components(NamedTuple):
+    number: Estimate
+    largest_share: Estimate
+
+
 def colour_count(graphs: Sequence[PackedGraph]) -> int:
     by_edges = max(graph.edge_count for graph in graphs) / EXACT_EDGES
     by_work = math.sqrt(max(np.square(graph.degrees, dtype=float).sum() for graph in graphs) / EXACT_WORK)
@@ -41,66 +54,71 @@ def colour_count(graphs: Sequence[PackedGraph]) -> int:
     return math.ceil(max(FEWEST_COLOURS, min(by_edges, MOST_COLOURS), by_work))
 
 
-def clustering(graphs: Sequence[PackedGraph], colours: int, random: np.random.Generator) -> list[Estimate]:
-    """The mean local coefficient of each of two graphs.
+def triangles(graphs: Sequence[PackedGraph], colours: int, random: np.random.Generator) -> list[Triangles]:
+    """Of each of two graphs.
 
     Nodes get random colours, and only edges within a colour stay. That keeps one edge in `colours` and one triangle
     in its square, whatever the degrees (Pagh and Tsourakakis' colourful sampling).
     """
-    painted = [_paint(graph, colours, random) for graph in graphs]
+    painted = [graph.engine.share(_paint(graph, colours, random)) for graph in graphs]
 
     def corners(side: int, _: int, rows: Rows) -> list[Array]:
-        own, colour = own_nodes(rows), painted[side]
+        own, colour = own_nodes(rows), painted[side].value
         places = np.flatnonzero(colour[own] != _UNPAINTED)
         nodes, degrees = places + own.start, np.diff(rows.offsets)[places]
         return [_vertex(nodes, side), colour[nodes], 2 / np.maximum(degrees * (degrees - 1), 1)]
 
     def within_colours(side: int, _: int, rows: Rows) -> list[Array]:
         edges, _weights = edges_once(rows)
-        one, other = painted[side][edges].T
+        one, other = painted[side].value[edges].T
         return list(_vertex(edges[(one == other) & (one != _UNPAINTED)], side).T)
 
     with _both(graphs, corners, _CORNERS) as vertices, _both(graphs, within_colours, _EDGES) as edges:
         counted = GraphFrame(vertices, edges).triangleCount(StorageLevel.MEMORY_AND_DISK)
-        totals = _collect_once(counted, counted.groupBy(F.col("id") % 2, "colour").agg(F.expr("sum(count * worth)")))
-    by_colour = np.zeros((2, colours))
-    for side, number, total in totals:
-        by_colour[side, number] = total * colours**3 / graphs[side].node_count
-    errors = by_colour.std(axis=1) / math.sqrt(max(colours - 1, 1))
-    return [Estimate(float(mean), float(error)) for mean, error in zip(by_colour.mean(axis=1), errors, strict=True)]
+        sums = counted.groupBy(F.col("id") % 2, "colour").agg(F.expr("sum(count * worth)"), F.sum("count"))
+        totals = _collect_once(counted, sums)
+    coefficients, closed = np.zeros((2, 2, colours))
+    for side, colour, worth, count in totals:
+        degrees = graphs[side].degrees
+        coefficients[side, colour] = worth * colours**3 / len(degrees)
+        closed[side, colour] = count * colours**3 / max((degrees * (degrees - 1.0)).sum() / 2, 1)
+    return [Triangles(mean_of_repeats(coefficients[side]), mean_of_repeats(closed[side])) for side in range(2)]
 
 
-def components(graphs: Sequence[PackedGraph], cores: Sequence[Array]) -> list[Estimate]:
-    """The exact number in each of two graphs. A core is a set of nodes known to be connected, and goes in as one."""
-    counts = [int((~core).sum() + core.any()) for core in cores]
+def components(graphs: Sequence[PackedGraph], anchors: Sequence[Array]) -> list[Components]:
+    """Exact, of each of two graphs. Nodes with one anchor are known to be connected, and go in as one."""
+    shared = [graph.engine.share(own) for graph, own in zip(graphs, anchors, strict=True)]
 
-    def outside_core(side: int, _: int, rows: Rows) -> list[Array]:
-        edges, _weights = edges_once(rows)
-        edges = edges[~cores[side][edges].all(axis=1)]
-        return list(_vertex(np.where(cores[side][edges], cores[side].argmax(), edges), side).T)
+    def between_anchors(side: int, _: int, rows: Rows) -> list[Array]:
+        edges = shared[side].value[edges_once(rows)[0]]
+        return list(_vertex(edges[edges[:, 0] != edges[:, 1]], side).T)
 
-    if any(graph.degrees[~core].any() for graph, core in zip(graphs, cores, strict=True)):
-        with _both(graphs, outside_core, _EDGES) as edges:
+    # By vertex: its component. Only the vertices that the landmarks did not join come back to the driver.
+    labels = np.arange(2 * max(graph.node_count for graph in graphs))
+    with _both(graphs, between_anchors, _EDGES) as edges:
+        if edges.count():
             vertices = edges.select(F.explode(F.array("src", "dst")).alias("id")).distinct()
             found = GraphFrame(vertices, edges).connectedComponents(broadcastThreshold=-1, use_local_checkpoints=True)
-            merges = found.groupBy(F.col("id") % 2).agg(F.count("*") - F.countDistinct("component"))
-            for side, merged in _collect_once(found, merges):
-                counts[side] -= merged
-    return [Estimate(count) for count in counts]
+            for (members,) in _collect_once(
+                found, found.groupBy("component").agg(F.collect_list("id")).drop("component")
+            ):
+                labels[members] = members[0]
+    sizes = [np.bincount(labels[_vertex(own, side)]) for side, own in enumerate(anchors)]
+    return [Components(Estimate(int((own > 0).sum())), Estimate(float(own.max() / own.sum()))) for own in sizes]
 
 
 def _paint(graph: PackedGraph, colours: int, random: np.random.Generator) -> Array:
     """Random colours. A node with fewer than two neighbours of its own is in no counted triangle, and loses it."""
-
-    def repainted(colour: Array, _: int, rows: Rows) -> Array:
-        own, nodes = own_nodes(rows), row_nodes(rows)
-        alike = np.bincount(nodes[colour[nodes] == colour[rows.neighbours]] - own.start, minlength=own.stop - own.start)
-        return np.where(alike >= 2, colour[own], _UNPAINTED)
-
     colour = random.integers(colours, size=graph.node_count, dtype=np.int16)
     for _ in range(1 if colours == 1 else 2):
-        colour = np.concatenate(shards_of(graph).collect(partial(repainted, colour)))
+        colour = join(shards_of(graph).collect(partial(_repainted, graph.engine.share(colour))))
     return colour
+
+
+def _repainted(shared: Shared, _: int, rows: Rows) -> Int16s:
+    colour, own, nodes = shared.value, own_nodes(rows), row_nodes(rows)
+    alike = np.bincount(nodes[colour[nodes] == colour[rows.neighbours]] - own.start, minlength=own.stop - own.start)
+    return np.where(alike >= 2, colour[own], _UNPAINTED)
 
 
 def _vertex(nodes: Array, side: int) -> Array:
@@ -110,14 +128,14 @@ def _vertex(nodes: Array, side: int) -> Array:
 @contextmanager
 def _both(graphs: Sequence[PackedGraph], columns: Callable[..., list[Array]], schema: pa.Schema) -> Iterator[DataFrame]:
     halves = [shards_of(graph).rows(partial(columns, side), schema) for side, graph in enumerate(graphs)]
-    frame = reduce(DataFrame.union, halves).persist()
+    frame = reduce(lambda one, other: one.union(other), halves).persist()
     try:
         yield frame
     finally:
         frame.unpersist()
 
 
-def _collect_once(result: DataFrame, summary: DataFrame) -> list:
+def _collect_once(result: DataFrame, summary: DataFrame) -> list[Row]:
     """GraphFrames hands its results back persisted."""
     try:
         return summary.collect()

@@ -1,0 +1,1 @@
+"""What analysts would conclude from the release, beside what they would from the input."""

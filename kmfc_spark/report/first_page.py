@@ -1,0 +1,149 @@
+"""The page that a privacy officer reads, prints and files."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kmfc_spark.release.advice import advise
+from kmfc_spark.release.manifest import Manifest, Role
+from kmfc_spark.release.promise_table import PromiseRow, promise_rows
+from kmfc_spark.report import evidence
+from kmfc_spark.report.metrics import Metrics
+from kmfc_spark.report.versions import versions
+from kmfc_spark.report.words import listing
+from kmfc_spark.storage.record import Record
+
+# The default of max_gain, or 1/k if that is more.
+_USUAL_GAIN = 0.25
+
+
+class Fact(NamedTuple):
+    name: str
+    text: str
+
+
+class FirstPage(NamedTuple):
+    tone: str
+    headline: str
+    warnings: list[str]
+    published: list[Fact]
+    promise: list[PromiseRow]
+    usefulness: str
+    remains: list[str]
+    settings: list[Fact]
+
+
+def first_page(record: Record, metrics: Metrics | None) -> FirstPage:
+    manifest, loss = Manifest.parse(record["manifest"]), record["verdict"]["loss"]
+    risks = [*_weak_settings(manifest), *(evidence.warnings(metrics) if metrics else ())]
+    costs = advise(manifest.asked.k, manifest.reached["largest_cluster"], loss.get("columns", {}), loss.get("degree"))
+    warnings = [*risks, *(f"{advice.problem} {advice.remedy}" for advice in costs)]
+    if risks:
+        tone, outcome = "caution", ", but people are at risk. Read the warnings."
+    elif warnings:
+        tone, outcome = "caution", ", but it loses much. Read the warnings."
+    elif metrics:
+        tone, outcome = "good", ", and no attack raised an alarm."
+    else:
+        tone, outcome = "open", ". Attacks have not been tried on it."
+    return FirstPage(
+        tone=tone,
+        headline=f"This {'trial' if record['trial'] else 'release'} keeps its promise{outcome}",
+        warnings=warnings,
+        published=list(_published(record, manifest)),
+        promise=list(promise_rows(manifest.asked, manifest.reached, loss["true_l"], loss["true_t"])),
+        usefulness=_usefulness(metrics) if metrics else "",
+        remains=list(_remains(manifest)),
+        settings=list(_settings(manifest, metrics)),
+    )
+
+
+def _weak_settings(manifest: Manifest) -> Iterator[str]:
+    if manifest.columns.edges and manifest.asked.structure == "edit":
+        yield (
+            'With structure = "edit" the edges are real. Someone who knows a person\'s friends can usually find '
+            'their node and read their links. The default, "resample", prevents that.'
+        )
+    for column, gain in manifest.reached.get("gain", {}).items():
+        if round(gain - max(_USUAL_GAIN, 1 / manifest.asked.k), 6) > 0:
+            yield (
+                f"In the worst cluster, a value of {column} is {100 * gain:.0f} points commoner than among everyone, "
+                "so knowing someone's row tells much about them. The default max_gain prevents that."
+            )
+
+
+def _published(record: Record, manifest: Manifest) -> Iterator[Fact]:
+    columns, counts = manifest.columns, manifest.counts
+
+    def names(roles: Sequence[Role]) -> str:
+        return listing([role.name for role in roles])
+
+    place = "A trial: nothing has been published." if record["trial"] else f"At {record['output']}"
+    yield Fact("People", f"{counts['nodes']:,} nodes with new ids, in {counts['clusters']:,} clusters. {place}")
+    if columns.quasi_identifiers:
+        shown = "as a range or set for each cluster, and a made-up value"
+        yield Fact("Quasi-identifiers", f"{names(columns.quasi_identifiers)}: {shown}")
+    if columns.sensitive:
+        changed = sum(record["verdict"]["loss"]["edited_cells"].values())
+        cells = f"{changed:,} cells are falsified{' or out of date' if manifest.is_later else ''}"
+        yield Fact("Sensitive", f"{names(columns.sensitive)}: shuffled within each cluster; {cells}")
+    if columns.synthetic:
+        yield Fact("Made up only", names(columns.synthetic))
+    if columns.edges:
+        origin = "real, with some edited" if manifest.asked.structure == "edit" else "drawn afresh from group counts"
+        yield Fact("Links", f"{counts['edges']:,}, {origin}{'; weights as ranges' if columns.weights else ''}")
+    if dropped := record["input"]["dropped_columns"]:
+        yield Fact("Left out", listing(dropped))
+    if manifest.series and manifest.is_later:
+        exact = record["figures"]["counts"]
+        yield Fact(
+            "Series",
+            f"This is release {manifest.series.number:,} of a series. {exact['stand_ins']:,} nodes stand in for people "
+            f"who left, and count toward k. {exact['held_back'] + exact.get('unlisted', 0):,} people are in no row, and "
+            f"{exact['stale']:,} in one that is out of date.",
+        )
+
+
+def _usefulness(metrics: Metrics) -> str:
+    verdicts = Counter(row.verdict for row in evidence.answer_rows(metrics) if row.verdict)
+    counted = (
+        f"{verdicts['holds']} hold, {verdicts['roughly']} are roughly right and {verdicts['misleads']} would mislead"
+    )
+    return f"Of {verdicts.total()} answers that analysts may seek, {counted}." if verdicts else ""
+
+
+def _remains(manifest: Manifest) -> Iterator[str]:
+    if manifest.columns.edges and manifest.asked.structure == "edit":
+        yield "One who knows a person's friends can usually find their node."
+    else:
+        yield f"One who knows a person well may find their cluster, but not which of its {manifest.reached['k']:,} or more nodes is theirs."
+    if gains := manifest.reached.get("gain"):
+        yield (
+            f"A cluster shows which sensitive values its people may have: one can be up to {100 * max(gains.values()):.0f} "
+            "points likelier than among everyone, and others are ruled out."
+        )
+    yield "What is true of many people shows, by design. Where nearly all of a kind share a value or a link, that shows."
+    yield "This is not differential privacy. It does not promise to hide that someone is in the data."
+    yield "Releases of the same people from another private folder, or another series, can be combined with this one."
+    yield "Whoever holds the private folder can undo the release, so for its holder this is still personal data."
+
+
+def _settings(manifest: Manifest, metrics: Metrics | None) -> Iterator[Fact]:
+    def listed(found: dict[str, str]) -> str:
+        return ", ".join(f"{name} {version}" for name, version in found.items())
+
+    asked = manifest.asked
+    settings = [f"k = {asked.k}"]
+    if manifest.columns.sensitive:
+        diversity = f"diversity = {asked.diversity}"
+        settings += [
+            f"l = {asked.l}",
+            diversity,
+            f"max_gain = {asked.max_gain:.3g}",
+            f"max_edited = {asked.max_edited:g}",
+        ]
+    if manifest.columns.edges:
+        settings.append(f"structure = {asked.structure}")
+    yield Fact("Run", f"{manifest.run_id}, format {manifest.format_version}")
+    yield Fact("Settings", ", ".join(settings))
+    yield Fact("Evaluated with", listed(metrics["versions"])) if metrics else Fact("Made with", listed(versions()))
