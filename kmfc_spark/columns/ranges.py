@@ -40,26 +40,24 @@ def round_ranges(lowest: Array, highest: Array, domain: Domain, k: int) -> Range
     floor, ceiling = numbers[rank_at(k - 1)], numbers[rank_at(known - k)]
     lows, highs = numbers[low_ranks], numbers[high_ranks]
 
+    # An end that stays open, or that k people share, need not be hidden.
+    low_shows, high_shows = (counts[low_ranks] < k) & (lows >= floor), (counts[high_ranks] < k) & (highs <= ceiling)
+    shows = low_shows | high_shows
     # The width leaves the extremes out, or one outlier would coarsen the range's other end.
-    inner_low = numbers[rank_at(np.minimum(first, known - 2 * k + 1))].clip(floor, ceiling)
-    inner_high = numbers[rank_at(np.maximum(last, 2 * k - 2))].clip(floor, ceiling)
-    is_common = (counts[low_ranks] >= k) | (lows < floor), (counts[high_ranks] >= k) | (highs > ceiling)
-    is_shared = is_common[0] & is_common[1]
-    inner_low, inner_high = (
-        np.where(is_shared, ends.clip(floor, ceiling), inner)
-        for ends, inner in ((lows, inner_low), (highs, inner_high))
-    )
-    size = np.maximum(np.abs(inner_low), np.abs(inner_high))
-    rungs = ladder.rung_for(
-        np.maximum(inner_high / STEPS_IN_A_RANGE - inner_low / STEPS_IN_A_RANGE, size * _FINEST_STEP)
-    )
-    rungs = np.where(is_shared, rungs, np.maximum(rungs, min(ladder.grain(numbers, counts) + 1, ladder.top)))
+    inner_low = np.where(shows, numbers[rank_at(np.minimum(first, known - 2 * k + 1))], lows).clip(floor, ceiling)
+    inner_high = np.where(shows, numbers[rank_at(np.maximum(last, 2 * k - 2))], highs).clip(floor, ceiling)
+    size, has_width = np.maximum(np.abs(inner_low), np.abs(inner_high)), inner_low < inner_high
+    steps = np.maximum(inner_high / STEPS_IN_A_RANGE - inner_low / STEPS_IN_A_RANGE, size * _FINEST_STEP)
+    rungs = np.maximum(ladder.rung_for(steps), shows * min(ladder.grain(numbers, counts) + 1, ladder.top))
 
+    # A rare value that happens to be round is left behind too, or ends would be members' values more often than not.
     is_inexact = ladder.whole & (size >= _INEXACT)
-    is_exact = (inner_low == inner_high) & is_shared & ~is_inexact
-    lows = np.where(is_exact, lows, ladder.down(np.where(is_inexact, np.nextafter(lows, -np.inf), lows), rungs))
-    highs = np.where(is_exact, highs, ladder.up(np.where(is_inexact, np.nextafter(highs, np.inf), highs), rungs))
-    says_nothing = (highest < 0) | ((inner_low == inner_high) & ~is_shared)
+    beyond_low = np.where(low_shows | is_inexact, np.nextafter(lows, -np.inf), lows)
+    beyond_high = np.where(high_shows | is_inexact, np.nextafter(highs, np.inf), highs)
+    is_exact = ~(has_width | shows | is_inexact)
+    lows = np.where(is_exact, lows, ladder.down(beyond_low, rungs))
+    highs = np.where(is_exact, highs, ladder.up(beyond_high, rungs))
+    says_nothing = (highest < 0) | (shows & ~has_width)
     return Ranges(
         np.where(says_nothing | (lows < floor) | (lows > ceiling), np.nan, lows),
         np.where(says_nothing | (highs > ceiling) | (highs < floor), np.nan, highs),

@@ -75,7 +75,7 @@ def test_a_lone_known_value_is_not_published_as_its_range():
 def test_an_outlier_neither_shows_nor_widens_the_others():
     incomes = np.random.default_rng(0).lognormal(10, 0.5, 1000).astype(int)
     plain, odd = (
-        release(make_case(1000, quasi={"pay": np.append(incomes[1:], top)})) for top in (incomes.max(), 10**12)
+        release(make_case(1000, quasi={"pay": np.append(incomes[1:], top)})) for top in (incomes.max() + 1, 10**12)
     )
     assert odd.draft.nodes == plain.draft.nodes
     assert max(odd.nodes["pay_synthetic"].to_pylist()) < incomes.max()
