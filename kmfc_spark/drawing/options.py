@@ -58,6 +58,8 @@ def _within_ranges(scale: Scale, ranges: Bands) -> _Stretches:
     whole.ends[:-1] = np.where(
         np.isnan(ranges.highs), histogram.counts.sum(), mass_below(histogram, ranges.highs, True)
     )
+    # A range can lie beyond the last bin's round end.
+    whole.starts[:-1] = np.minimum(whole.starts[:-1], histogram.counts.sum() - _LEAST_MASS / 2)
     # A range says nothing of its members' missing values.
     whole.missing_chances[:-1] = scale.counts[-1] / scale.counts.sum()
     return whole
