@@ -37,7 +37,8 @@ class _Known(NamedTuple):
     communities: Shared  # by group
     listed_pairs: Shared
     cells: Shared  # (people, columns and the degree band)
-    rates: Array
+    degrees: Shared
+    rates: wedges.Rates
     scale: WeightScale | None
     chance: Chance
 
@@ -46,7 +47,7 @@ class _Counted(NamedTuple):
     leftovers: Leftovers
     levels: Tally
     mixing: list[Tally]
-    sample: wedges.Wedges
+    sample: wedges.Sample
     weights: list[WeightTallies]  # one, if there are weights
 
 
@@ -70,7 +71,7 @@ def _count(known: _Known, shard: int, rows: Rows) -> _Counted:
         tally_leftovers(rows, own, far, levels, communities, known.listed_pairs.value),
         tally(rows, own_rows(rows, cells[:, -1]), levels),
         [tally(rows, own_rows(rows, near), other) for near, other in zip(cells.T, far_cells.T, strict=True)],
-        wedges.sample(rows, cells[:, -1], known.rates, known.chance.given(shard)),
+        wedges.sample(rows, known.degrees.value, cells[:, -1], known.rates, known.chance.given(shard)),
         [] if known.scale is None else [tally_weights(rows, known.scale, levels, cells[:, :-1])],
     )
 
@@ -107,14 +108,15 @@ def count_links(
         communities=share(groups.communities),
         listed_pairs=share(both_ways(pairs)),
         cells=share(np.column_stack((cells.astype(np.int16), bands))),
+        degrees=share(graph.degrees),
         rates=rates,
         scale=weight_scale(graph.rows, k) if graph.weighted else None,
         chance=Chance(noise.normal("wedges", np.arange(16)).tobytes()),
     )
     shards = graph.rows.collect(partial(_count, known))
     counted = join([shard._replace(weights=[]) for shard in shards])
-    closed = np.bincount(wedges.closed_centres(graph.rows, counted.sample), minlength=graph.node_count)
-    communities = groups.communities[groups.of_person]
+    community_ids = np.arange(groups.communities.max() + 1)
+    labels = wedges.Labels(graph.degrees, bands, groups.communities[groups.of_person], degree_bands, community_ids)
     # One person moves a mixing table by their degree, spread over several cells. Rounded, so that the noise lasts.
     scale = max(round(np.sqrt(2 * graph.edge_count / graph.node_count)), 1)
     # A last cell that nobody is in stands for a missing degree, so that degree bands are a column like any other.
@@ -126,8 +128,6 @@ def count_links(
         mixing=tuple(
             _mixing(part, keys[at], k, noise, f"mixing {at}", scale) for at, part in enumerate(counted.mixing)
         ),
-        triangles=wedges.triangle_facts(
-            closed / rates[bands], graph.degrees, bands, degree_bands, communities, k, noise
-        ),
+        triangles=wedges.count_triangles(graph.rows, counted.sample, rates, labels, k, noise),
         weights=known.scale and weight_facts(known.scale, [shard.weights[0] for shard in shards], k, noise),
     )

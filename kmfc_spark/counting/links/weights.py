@@ -115,11 +115,9 @@ def weight_facts(scale: WeightScale, shards: list[WeightTallies], k: int, noise:
     best = int(np.argmax([_dependence(table) for table in tables]))
     ends = ends.reshape(count, _PLACES).sum(axis=1)
     by_band = np.maximum(ends / 2 + SPREAD * noise.normal("weight bands", band_keys[::_PLACES]), 1)
-    # What the places that are counted alone leave of a band is shared among the others, by their sizes.
-    table = tables[best]
-    unknown = (table == 0) * (table.sum(axis=0) + 1)
-    left = np.maximum(by_band - table.sum(axis=1), 1e-3)[:, None]
-    table = table + left * unknown / np.maximum(unknown.sum(axis=1, keepdims=True), 1)
+    # Where a band rests on too few people, it gets its usual share, but no more edges than would have gone unnoticed.
+    table, usual = tables[best], (by_band / by_band.sum())[:, None]
+    table = np.where(table > 0, table, np.minimum(usual * (table.sum(axis=0) + 1), k / 4))
     sums = sum(shard.sums for shard in shards) + SPREAD * noise.normal("weight means", band_keys[::_PLACES])
     fractions = (sums / np.maximum(ends, 1)).clip(0, 1)
     means = lows * (1 - fractions) + highs * fractions

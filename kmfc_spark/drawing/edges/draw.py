@@ -74,6 +74,7 @@ def _match(plan: _Plan, region: int, received: list[Ends]) -> tuple[_Wired, _Rep
 def _finish(
     plan: _Plan,
     coefficients: Shared,
+    embedded: Array,
     goals: list[Shared],
     weights: WeightFacts | None,
     budget: tuple[Pace, int],
@@ -83,7 +84,7 @@ def _finish(
     layout, places, chance = plan.layout, wired.places, plan.chance.given(region)
     groups, cells = layout.groups_at(places), plan.cells.value[places]
     own = layout.regions[groups] == region
-    nodes = Nodes(plan.degrees.value[places], cells, layout.communities[groups], coefficients.value[places], own)
+    nodes = Nodes(plan.degrees.value[places], cells, layout.communities[groups], coefficients.value[places], embedded[layout.communities[groups]], own)
     wanted = MixingGoals(*(array.value for array in goals))
     edges = shape(Region(wired.edges, places, groups), nodes, plan.widths, wanted, *budget, chance)
     ends = plan.nodes.value[places][edges]
@@ -97,7 +98,7 @@ def _budget(edges: int, effort: float) -> tuple[Pace, int]:
     """The pace of the search, and its most sweeps."""
     thrift = float(np.sqrt(min(1.0, 100_000 / max(edges, 1))))
     reach = max(_LEAST_REACH, round(_REACH * thrift))
-    pace = Pace(reach, K("TS", 0.25), K("TAK", 48), K("RET", 4), K("KN", 1.0), K("KN2", 0.7))
+    pace = Pace(reach, K("TS", 0.25), K("TAK", 48), K("STR", 6), K("RET", 4), K("HEAT", 0.0))
     return pace, max(1, round(effort * max(_LEAST_SWEEPS, _SWEEPS * thrift)))
 
 
@@ -138,5 +139,5 @@ def draw_edges(
     coefficients = coefficient_goals(links.triangles, degrees, bands, np.repeat(layout.communities, layout.sizes))
     goals = mixing_goals(links.mixing, degrees, by_place, [report.mixing for report in reports])
     budget = _budget(int(layout.volumes.sum()) // 2, effort)
-    finish = partial(_finish, plan, share(coefficients), list(map(share, goals)), links.weights, budget)
+    finish = partial(_finish, plan, share(coefficients), links.triangles.embedded, list(map(share, goals)), links.weights, budget)
     return DrawnEdges(wired.map(finish), targets.astype(np.int32))

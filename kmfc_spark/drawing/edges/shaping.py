@@ -10,7 +10,8 @@ from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.runs import offsets_of, order_by_label, run_starts
 from kmfc_spark.drawing.edges.accounts import LACK, URGENCY, MixingAccounts, TriangleAccounts, book_edges, reprice_all
 from kmfc_spark.drawing.edges.goals import mixing_goal
-from kmfc_spark.drawing.edges.trading import Network, Pace, count_triangles, sweep
+from kmfc_spark.drawing.edges.network import Network, count_triangles, edges_at_home, embedded_share
+from kmfc_spark.drawing.edges.trading import Market, Pace, visit_all
 from kmfc_spark.drawing.edges.wiring import Region
 from kmfc_spark.facts.links import Mixing
 
@@ -26,6 +27,7 @@ class _Terms(NamedTuple):
 
 _BY_DEGREE = _Terms(K("BT", 0.1), K("BC", 0.5))
 _BY_COMMUNITY = _Terms(K("CT", 0.05), K("CC", 1.0))
+_EMBEDDED = _Terms(K('MT', 0.04), K('MC', 4.0))
 _EQUAL_CELLS = _Terms(K("ET", 0.02), K("EC", 2.0))
 _PAIR_OF_CELLS = _Terms(K("PT", 0.5), K("PC", 0.5))
 # Goals under these count as these, or a graph with hardly any triangles would pay anything for each.
@@ -50,6 +52,7 @@ class Nodes(NamedTuple):
     cells: Array  # the last column is the degree band
     communities: Array
     coefficients: Array  # the goal
+    embedded: Array  # the goal for the share of its edges that are in a triangle
     own: Array  # False for other regions' nodes
 
 
@@ -135,30 +138,33 @@ def shape(
     slots, offsets = order_by_label(region.edges.ravel(), len(region.places))
     group_offsets = np.append(run_starts(region.groups), len(region.groups))
     groups = np.repeat(np.arange(len(group_offsets) - 1, dtype=np.int32), np.diff(group_offsets))
-    network = Network(offsets, region.edges.ravel()[slots ^ 1], groups, group_offsets, nodes.communities)
+    network = Network(offsets, region.edges.ravel()[slots ^ 1].view(np.uint32), groups, group_offsets, nodes.communities)
     triangles, ends = _open_triangles(nodes, count_triangles(network))
-    mixing, visitors = (
-        _open_mixing(region.edges, nodes.cells, widths, goals),
-        np.flatnonzero(nodes.own).astype(np.int32),
-    )
+    mixing = _open_mixing(region.edges, nodes.cells, widths, goals)
+    visitors = np.flatnonzero(nodes.own).astype(np.int32)
     generator, state, strains = chance.generator("visits"), chance.state("trades"), [np.inf, np.inf]
+    leeways = (K("RHO", 0.2) * edges_at_home(network) + generator.random(len(groups))).astype(np.int32)
+    lacking = triangles.table[triangles.communities.min():, LACK]
+    at_first, first_lack = embedded_share(network, 8000, state), lacking.sum()
+    wanted = float((nodes.embedded * np.diff(offsets)).sum() / offsets[-1])
+    gap = wanted - at_first
     for number in range(most_sweeps):
-        parts = (_strain(triangles.table) * ends).sum() / max(ends.sum(), 1), _strain(mixing.table[: len(widths)]).max()
+        parts = (_strain(triangles.table) * ends).sum() / max(ends.sum(), 1), _strain(mixing.table[: len(widths)]).max(), abs(gap) / 0.1
         if K("V", 0):
             nb = nodes.cells[:, -1].max() + 1
-            print(
-                number,
-                np.round(parts, 2),
-                np.round(triangles.table[:nb, 0] * triangles.table[:nb, 1] * _BY_DEGREE[0], 2),
-                np.round(mixing.table[: len(widths), 0] * mixing.table[: len(widths), 1] * _EQUAL_CELLS[0], 3),
-                number and trades,
-            )
+            print(number, np.round(parts, 2), round(gap, 3), np.round(triangles.table[:nb, 0] * triangles.table[:nb, 1] * _BY_DEGREE[0], 2), np.round(mixing.table[: len(widths), 0] * mixing.table[: len(widths), 1] * _EQUAL_CELLS[0], 3))
         strains.append(sum(parts))
-        if number > 1 and (max(parts) < _SETTLED or strains[-1] > (1 - _STALLED) * strains[-3]):
+        if number > 0 and (max(parts) < _SETTLED or strains[-1] > (1 - _STALLED) * strains[-3]):
             break
         # Group by group, which keeps the rows in the cache; the groups in random order, which keeps the prices fair.
         turns = generator.permutation(len(group_offsets) - 1).astype(np.int32)[groups[visitors]]
-        trades = sweep(network, triangles, mixing, pace, visitors[order_by_label(turns, len(group_offsets))[0]], state)
+        order = visitors[order_by_label(turns, len(group_offsets))[0]]
+        warm = pace._replace(heat=pace.heat * min(parts[0], 1) * (1 - (number + 1) / most_sweeps))
+        for stretch in np.array_split(order, int(np.clip(len(region.edges) // 20000, 2, 16))):
+            left = np.clip(lacking.sum() / first_lack, 0, 1) * K("PROG", 1.0) if first_lack else 0
+            price = _EMBEDDED.ceiling * np.clip((gap - left * (wanted - at_first)) / _EMBEDDED.tolerance, -1, 1)
+            visit_all(Market(network, triangles, mixing, float(price), leeways), warm, stretch, state)
+            gap = wanted - embedded_share(network, 4000, state)
     ones = np.repeat(np.arange(len(groups), dtype=np.int32), np.diff(offsets))
     lower = ones < network.neighbours
-    return np.column_stack((ones[lower], network.neighbours[lower]))
+    return np.column_stack((ones[lower], network.neighbours[lower].view(np.int32)))

@@ -21,28 +21,34 @@ from kmfc_spark.drawing.edges.accounts import (
     reprice_triangles,
     triangle_price,
 )
+from kmfc_spark.drawing.edges.network import Network, degree, entries, set_marks
 
-# Marks on the nodes around a trade.
+# Marks on the nodes around a trade: the giver's neighbours, the taker's, and the visitor.
 _GIVERS, _TAKERS, _VISITOR = 1, 2, 4
-
-
-class Network(NamedTuple):
-    """A region's edges in rows, on nodes that are numbered group by group."""
-
-    offsets: Array
-    neighbours: Array
-    groups: Array  # by node
-    group_offsets: Array
-    communities: Array  # by node
+# Added to `common` for the visitor and its neighbours, who cannot be takers.
+_LINKED = 1 << 15
+# A hub has more in common with everyone, also with the neighbour that it must give back. That one is picked as the
+# weakest of a few, so less than all of the usual number is held against it.
+_USUAL_SHARE = 0.7
+# Rows longer than so many reaches take part only now and then, so that a hub costs no more than its edges.
+_LONG_ROW = 4
 
 
 class Pace(NamedTuple):
-    reach: int  # entries of a neighbour's row that a node looks at
+    reach: int  # entries of a neighbour's row that a visitor looks at
     tried_share: float  # of a node's edges, in a visit
-    takers: int  # members of the giver's group that are considered
+    takers: int  # members of the giver's group that are compared
+    strangers: int  # of those, the ones that are priced whatever they have in common with the visitor
     returns: int  # neighbours of the taker that are priced
-    knob: float
-    knob2: float
+    heat: float  # the most that a trade may lose
+
+
+class Market(NamedTuple):
+    network: Network
+    triangles: TriangleAccounts
+    mixing: MixingAccounts
+    embedding: float  # the price of an edge's being in any triangle at all
+    leeways: Array  # by node: how many more neighbours in its own community it may give up
 
 
 class _Scratch(NamedTuple):
@@ -52,96 +58,68 @@ class _Scratch(NamedTuple):
     thirds: Array
 
 
-@kernel
-def count_triangles(network: Network) -> Array:
-    """The triangles at each node. Each edge is counted through its shorter row."""
-    offsets, neighbours = network.offsets, network.neighbours
-    doubled, marks = np.zeros(len(offsets) - 1, np.int64), np.zeros(len(offsets) - 1, np.uint8)
-    for node in range(len(doubled)):
-        row = neighbours[offsets[node] : offsets[node + 1]]
-        for other in row:
-            marks[other] = 1
-        for other in row:
-            if (offsets[other + 1] - offsets[other], wide(other)) < (len(row), node):
-                common = 0
-                for entry in range(offsets[other], offsets[other + 1]):
-                    common += marks[np.uint32(neighbours[np.uint64(entry)])]
-                doubled[node] += common
-                doubled[other] += common
-        for other in row:
-            marks[other] = 0
-    return doubled // 2
-
-
-@fused
-def _length(network: Network, node: int) -> int:
-    return wide(network.offsets[node + 1] - network.offsets[node])
-
-
 @fused
 def _look_through(network: Network, scratch: _Scratch, seen: int, friend: int, reach: int, state: Array) -> int:
     """Count a stretch of the friend's row as common neighbours. Returns the new number of nodes seen."""
-    start, length = network.offsets[friend], _length(network, friend)
+    start, length = network.offsets[friend], degree(network, friend)
     if length > reach:
         start, length = start + below(state, length - reach + 1), reach
-    for entry in range(start, start + length):
-        other = np.uint32(network.neighbours[np.uint64(entry)])  # unsigned indices spare the test for negative ones
+    for entry in range(np.uint64(start), np.uint64(start + length)):
+        other = network.neighbours[entry]
         scratch.seen[np.uint64(seen)] = other
         seen += scratch.common[other] == 0
         scratch.common[other] += 1
+    scratch.seen[seen] = friend
+    seen += scratch.common[friend] == 0
+    scratch.common[friend] |= _LINKED
     return seen
-
-
-@fused
-def _toggle_marks(network: Network, marks: Array, node: int, mark: int) -> None:
-    for entry in range(network.offsets[node], network.offsets[node + 1]):
-        marks[np.uint32(network.neighbours[np.uint64(entry)])] ^= mark
 
 
 @fused
 def _list_thirds(network: Network, scratch: _Scratch, node: int) -> int:
     """List the node's marked neighbours in `thirds`, and return their number."""
     count = 0
-    for entry in range(network.offsets[node], network.offsets[node + 1]):
-        other = np.uint32(network.neighbours[np.uint64(entry)])
+    for entry in entries(network, node):
+        other = network.neighbours[entry]
         scratch.thirds[np.uint64(count)] = other
         count += scratch.marks[other] != 0
     return count
 
 
 @fused
-def _shift_worth(
-    network: Network, triangles: TriangleAccounts, scratch: _Scratch, node: int, giver: int, taker: int
-) -> tuple[float, bool]:
-    """The price of the node's triangles with the taker less those with the giver; and if it knows the visitor."""
-    with_giver, with_taker, worth, all_marks = 0, 0, 0.0, 0
-    for position in range(_list_thirds(network, scratch, node)):
-        third = wide(scratch.thirds[position])
+def _shift_worth(market: Market, scratch: _Scratch, node: int, giver: int, taker: int) -> tuple[float, bool]:
+    """The price of the node's edge to the taker less that of its edge to the giver; and if it knows the visitor."""
+    triangles, with_giver, with_taker, worth, all_marks = market.triangles, 0, 0, 0.0, 0
+    for position in range(_list_thirds(market.network, scratch, node)):
+        third = scratch.thirds[position]
         mark = wide(scratch.marks[third])
         lost, won = mark & _GIVERS, (mark & _TAKERS) >> 1
         with_giver, with_taker, all_marks = with_giver + lost, with_taker + won, all_marks | mark
-        worth += (won - lost) * triangle_price(triangles, third)
+        worth += (won - lost) * triangle_price(triangles, wide(third))
     own = triangle_price(triangles, node)
-    worth += with_taker * (own + triangle_price(triangles, taker))
-    worth -= with_giver * (own + triangle_price(triangles, giver))
+    worth += with_taker * (own + triangle_price(triangles, taker)) + (with_taker > 0) * market.embedding
+    worth -= with_giver * (own + triangle_price(triangles, giver)) + (with_giver > 0) * market.embedding
+    worth += link_price(market.mixing, node, taker) - link_price(market.mixing, node, giver)
     return worth, all_marks >= _VISITOR
 
 
 @fused
-def _book_shift(
-    network: Network, triangles: TriangleAccounts, scratch: _Scratch, node: int, giver: int, taker: int, sign: int
-) -> None:
-    """Book the triangles of a node that goes from the giver to the taker, or with a sign of -1 the other way."""
-    with_giver, with_taker = 0, 0
-    for position in range(_list_thirds(network, scratch, node)):
+def _shift(market: Market, scratch: _Scratch, node: int, giver: int, taker: int, sign: int) -> None:
+    """Book a node's move from the giver to the taker, or with a sign of -1 the other way."""
+    triangles, with_giver, with_taker = market.triangles, 0, 0
+    for position in range(_list_thirds(market.network, scratch, node)):
         third = wide(scratch.thirds[position])
         mark = wide(scratch.marks[third])
         lost, won = mark & _GIVERS, (mark & _TAKERS) >> 1
         with_giver, with_taker = with_giver + lost, with_taker + won
         book_triangles(triangles, third, sign * (won - lost))
     book_triangles(triangles, node, sign * (with_taker - with_giver))
-    book_triangles(triangles, taker, sign * with_taker)
-    book_triangles(triangles, giver, -sign * with_giver)
+    at_home = market.network.communities[node] == market.network.communities[giver]
+    for member, step, count in ((taker, sign, with_taker), (giver, -sign, with_giver)):
+        book_triangles(triangles, member, step * count)
+        book_link(market.mixing, node, member, step)
+        market.leeways[member] += step * at_home
+        reprice_triangles(triangles, member)
     reprice_triangles(triangles, node)
 
 
@@ -153,134 +131,124 @@ def _replace(network: Network, node: int, old: int, new: int) -> None:
     network.neighbours[entry] = new
 
 
+@fused
+def _best_return(market: Market, scratch: _Scratch, pace: Pace, visitor: int, giver: int, taker: int, state: Array) -> int:
+    """The best of a few of the taker's neighbours to give back, or -1 if none pays."""
+    network, triangles, best, best_gain = market.network, market.triangles, -1, 1e-9 - pace.heat * uniform(state)
+    lead = _shift_worth(market, scratch, visitor, giver, taker)[0]
+    home, length, priced = network.communities[giver], degree(network, taker), 0
+    at_home, turn = network.communities[visitor] == home, below(state, length)
+    mixable = market.leeways[giver if at_home else taker] > 0
+    for step in range(min(length, 8 * pace.returns) if lead > best_gain else 0):
+        other = wide(network.neighbours[network.offsets[taker] + (turn + step - length * (turn + step >= length))])
+        if scratch.marks[other] != _TAKERS or not (mixable or (network.communities[other] == home) == at_home):
+            continue
+        if degree(network, other) * uniform(state) > _LONG_ROW * pace.reach:
+            continue
+        worth, linked = _shift_worth(market, scratch, other, giver, taker)
+        if linked:  # `lead` counted a triangle on the edge that goes
+            worth += triangle_price(triangles, visitor) + triangle_price(triangles, taker)
+            worth += triangle_price(triangles, other)
+        if lead - worth > best_gain:
+            best, best_gain = other, lead - worth
+        priced += 1
+        if priced == pace.returns:
+            break
+    return best
+
+
 @hot
-def _try_trade(
-    network: Network,
-    triangles: TriangleAccounts,
-    mixing: MixingAccounts,
-    scratch: _Scratch,
-    pace: Pace,
-    visitor: int,
-    giver: int,
-    taker: int,
-    state: Array,
-) -> bool:
+def _try_trade(market: Market, scratch: _Scratch, pace: Pace, visitor: int, giver: int, taker: int, state: Array) -> bool:
     """Move the visitor from the giver to the taker, and one of the taker's neighbours back, if that pays."""
-    marks, start, length = scratch.marks, network.offsets[taker], _length(network, taker)
-    _toggle_marks(network, marks, giver, _GIVERS)
-    _toggle_marks(network, marks, taker, _TAKERS)
-    best, best_gain = -1, 1e-9
+    network, marks, back = market.network, scratch.marks, -1
+    set_marks(network, marks, giver, _GIVERS)
+    for entry in entries(network, taker):
+        marks[network.neighbours[entry]] |= _TAKERS
     if marks[visitor] == _GIVERS:
         marks[giver], marks[taker], marks[visitor] = 0, 0, _VISITOR
-        lead = _shift_worth(network, triangles, scratch, visitor, giver, taker)[0]
-        lead += link_price(mixing, visitor, taker) - link_price(mixing, visitor, giver)
-        home = network.communities[giver]
-        turn, priced = below(state, length), 0
-        for step in range(min(length, 8 * pace.returns) if lead > 0 else 0):
-            other = wide(network.neighbours[start + (turn + step if turn + step < length else turn + step - length)])
-            if marks[other] != _TAKERS or _length(network, other) * uniform(state) > 4 * pace.reach:
-                continue
-            # Else nodes would specialize in one community, and communities come out sharper than they are.
-            if pace.knob > 0 and (network.communities[other] == home) != (network.communities[visitor] == home):
-                continue
-            worth, linked = _shift_worth(network, triangles, scratch, other, giver, taker)
-            gain = lead - worth + link_price(mixing, other, giver) - link_price(mixing, other, taker)
-            if linked:  # `lead` counted a triangle with the edge that goes
-                gain -= triangle_price(triangles, visitor) + triangle_price(triangles, taker)
-                gain -= triangle_price(triangles, other)
-            if gain > best_gain:
-                best, best_gain = other, gain
-            priced += 1
-            if priced == pace.returns:
-                break
-    if best >= 0:
-        marks[best] = 0
-        _book_shift(network, triangles, scratch, visitor, giver, taker, 1)
-        _book_shift(network, triangles, scratch, best, giver, taker, -1)
-        reprice_triangles(triangles, giver)
-        reprice_triangles(triangles, taker)
-        for node, old, new in ((visitor, giver, taker), (best, taker, giver)):
-            book_link(mixing, node, old, -1)
-            book_link(mixing, node, new, 1)
+        back = _best_return(market, scratch, pace, visitor, giver, taker, state)
+    if back >= 0:
+        marks[back] = 0
+        for node, sign in ((visitor, 1), (back, -1)):
+            _shift(market, scratch, node, giver, taker, sign)
+        for node, old, new in ((visitor, giver, taker), (back, taker, giver), (giver, visitor, back), (taker, back, visitor)):
             _replace(network, node, old, new)
-        _replace(network, giver, visitor, best)
-        _replace(network, taker, best, visitor)
-    for node in (giver, taker):
-        for entry in range(network.offsets[node], network.offsets[node + 1]):
-            marks[np.uint32(network.neighbours[np.uint64(entry)])] = 0
-    return best >= 0
+    set_marks(network, marks, giver, 0)
+    set_marks(network, marks, taker, 0)
+    return back >= 0
+
+
+@fused
+def _estimate(market: Market, price: float, member: int, common: float) -> float:
+    """About what the visitor's triangles with this node are worth. `price` is for their other two corners."""
+    return common * (price + triangle_price(market.triangles, member))
+
+
+@fused
+def _pick_taker(market: Market, common: Array, pace: Pace, visitor: int, giver: int, price: float, state: Array) -> int:
+    """The member of the giver's group that promises most, or the giver if none promises more than it."""
+    network = market.network
+    first, last = network.group_offsets[network.groups[giver]], network.group_offsets[network.groups[giver] + 1]
+    span = min(last - first, pace.takers)
+    first, total = min(max(first + below(state, last - first) - span // 2, first), last - span), 0
+    for member in range(np.uint64(first), np.uint64(first + span)):
+        total += common[member] * (common[member] < _LINKED)
+    usual = _USUAL_SHARE * total / (network.offsets[first + span] - network.offsets[first])
+    shared, turn, record = common[giver] & (_LINKED - 1), below(state, span), 0.0
+    best = _estimate(market, price, giver, shared - usual * degree(network, giver)) + (shared > 0) * market.embedding
+    taker, best = giver, best + link_price(market.mixing, visitor, giver) - pace.heat * uniform(state)
+    for step in range(span):
+        member = wide(first + turn + step - span * (turn + step >= span))
+        shared = common[member]
+        if shared >= _LINKED or (shared == 0 and step >= pace.strangers):
+            continue
+        # Blurred, or a trade that does not pay would be tried again and again.
+        worth = _estimate(market, price, member, shared * (0.5 + uniform(state)) - usual * degree(network, member))
+        if worth > record or step < pace.strangers:
+            record = max(record, worth)
+            worth += link_price(market.mixing, visitor, member) + (shared > 0) * market.embedding
+            if worth > best:
+                taker, best = member, worth
+    return taker
 
 
 @hot
-def _visit(
-    network: Network,
-    triangles: TriangleAccounts,
-    mixing: MixingAccounts,
-    scratch: _Scratch,
-    pace: Pace,
-    visitor: int,
-    state: Array,
-) -> int:
-    start, length, common = network.offsets[visitor], _length(network, visitor), scratch.common
-    tries = min(int(length * pace.tried_share + uniform(state)), pace.reach // 4)
+def _visit(market: Market, scratch: _Scratch, pace: Pace, visitor: int, state: Array) -> None:
+    network, common = market.network, scratch.common
+    start, length = network.offsets[visitor], degree(network, visitor)
+    tries = min(int(length * pace.tried_share + uniform(state)), pace.reach // 4, length)
     if tries == 0:
-        return 0
-    seen, trades, friends_price, looked = 0, 0, 0.0, min(length, 2 * pace.reach)
+        return
+    common[visitor], scratch.seen[0] = _LINKED, visitor
+    seen, friends_price, looked = 1, 0.0, min(length, 2 * pace.reach)
     for entry in range(start, start + looked):
-        friend = wide(network.neighbours[entry])
-        seen = _look_through(network, scratch, seen, friend, pace.reach, state)
-        friends_price += triangle_price(triangles, friend)
+        seen = _look_through(network, scratch, seen, wide(network.neighbours[entry]), pace.reach, state)
+        friends_price += triangle_price(market.triangles, wide(network.neighbours[entry]))
     for _ in range(tries):
-        price = triangle_price(triangles, visitor) + friends_price / looked
-        giver, giver_worth = -1, np.inf
+        price, giver, least = triangle_price(market.triangles, visitor) + friends_price / looked, -1, np.inf
         for _ in range(2):
             friend = wide(network.neighbours[start + below(state, length)])
-            worth = common[friend] * (price + triangle_price(triangles, friend)) + link_price(mixing, visitor, friend)
-            if worth < giver_worth:
-                giver, giver_worth = friend, worth
-        first, last = network.group_offsets[network.groups[giver]], network.group_offsets[network.groups[giver] + 1]
-        if last - first < 2:
+            shared = common[friend] & (_LINKED - 1)
+            worth = _estimate(market, price, friend, 1.0 * shared) + (shared > 0) * market.embedding
+            worth += link_price(market.mixing, visitor, friend)
+            if worth < least:
+                giver, least = friend, worth
+        taker = _pick_taker(market, common, pace, visitor, giver, price, state)
+        if taker == giver or degree(network, taker) == 0:
             continue
-        # A hub has more in common with everyone, also with the neighbour that it must give back.
-        total, turn, span = 0, below(state, last - first), min(last - first, pace.takers)
-        turn = min(max(first + turn - span // 2, first), last - span)
-        for member in range(turn, turn + span):
-            total += common[member] * (member != visitor)
-        usual = pace.knob2 * total / (network.offsets[turn + span] - network.offsets[turn])
-        taker = -1
-        best = giver_worth - usual * _length(network, giver) * (price + triangle_price(triangles, giver))
-        for entry in range(start, start + looked):
-            scratch.marks[np.uint32(network.neighbours[np.uint64(entry)])] = 1
-        for member in range(turn, turn + span):
-            if scratch.marks[member] or member == visitor:
-                continue
-            excess = common[member] * (0.5 + uniform(state)) - usual * _length(network, member)
-            worth = excess * (price + triangle_price(triangles, member)) + link_price(mixing, visitor, member)
-            if worth > best:
-                taker, best = member, worth
-        for entry in range(start, start + looked):
-            scratch.marks[np.uint32(network.neighbours[np.uint64(entry)])] = 0
-        if taker < 0 or taker == giver:
-            continue
-        if (_length(network, giver) + _length(network, taker)) * uniform(state) > 8 * pace.reach:
-            continue
-        if _try_trade(network, triangles, mixing, scratch, pace, visitor, giver, taker, state):
+        affordable = (degree(network, giver) + degree(network, taker)) * uniform(state) <= 2 * _LONG_ROW * pace.reach
+        if affordable and _try_trade(market, scratch, pace, visitor, giver, taker, state):
             seen = _look_through(network, scratch, seen, taker, pace.reach, state)
-            trades += 1
     for position in range(seen):
-        common[np.uint32(scratch.seen[position])] = 0
-    return trades
+        common[scratch.seen[position]] = 0
 
 
 @kernel
-def sweep(
-    network: Network, triangles: TriangleAccounts, mixing: MixingAccounts, pace: Pace, visitors: Array, state: Array
-) -> int:
-    """Visit these nodes in order. Changes the network's rows and the accounts, and returns the number of trades."""
-    nodes, trades = len(network.groups), 0
+def visit_all(market: Market, pace: Pace, visitors: Array, state: Array) -> None:
+    """Changes the network's rows and the accounts."""
+    count = len(market.leeways) + 1
     scratch = _Scratch(
-        np.zeros(nodes, np.uint16), np.empty(nodes + 1, np.int32), np.zeros(nodes, np.uint8), np.empty(nodes, np.int32)
+        np.zeros(count, np.uint16), np.empty(count, np.uint32), np.zeros(count, np.uint8), np.empty(count, np.uint32)
     )
     for visitor in visitors:
-        trades += _visit(network, triangles, mixing, scratch, pace, wide(visitor), state)
-    return trades
+        _visit(market, scratch, pace, wide(visitor), state)
