@@ -1,7 +1,5 @@
 """All that the drawing may know of the edges. Every count is noisy, and rests on at least k people."""
 
-import hashlib
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -58,23 +56,9 @@ class LinkFacts(NamedTuple):
     degree_bands: Array  # the lowest degree of each
     levels: Array  # (degree bands, levels): edge ends
     mixing: tuple[Mixing, ...]  # by column, and last by degree band
+    assortativity: float  # of degrees
     triangles: Triangles
     weights: WeightFacts | None
-
-    @property
-    def digest(self) -> str:
-        digest = hashlib.sha256()
-        for array in _arrays(self):
-            digest.update(f"{array.dtype.str}{array.shape}".encode() + array.tobytes())
-        return digest.hexdigest()
-
-
-def _arrays(facts: object) -> Iterator[Array]:
-    if isinstance(facts, tuple):
-        for field in facts:
-            yield from _arrays(field)
-    elif facts is not None:
-        yield np.asarray(facts)
 
 
 def degree_band_of(degrees: Array, degree_bands: Array) -> Array:

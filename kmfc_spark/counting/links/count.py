@@ -9,6 +9,7 @@ import numpy as np
 from kmfc_spark.arrays.adjacency import Rows
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
+from kmfc_spark.arrays.typed import Float64s
 from kmfc_spark.counting.links import wedges
 from kmfc_spark.counting.links.between_groups import (
     Leftovers,
@@ -21,7 +22,7 @@ from kmfc_spark.counting.links.pooling import noisy, pooled
 from kmfc_spark.counting.links.tallies import Tally, own_rows, tally
 from kmfc_spark.counting.links.weights import WeightScale, WeightTallies, tally_weights, weight_facts, weight_scale
 from kmfc_spark.facts.links import LEVELS, LinkFacts, Mixing, degree_band_of, levels_of
-from kmfc_spark.facts.noise import Noise
+from kmfc_spark.facts.noise import SPREAD, Noise
 from kmfc_spark.graph.groups import Groups, least_group_size
 from kmfc_spark.graph.pack import PackedGraph
 from kmfc_spark.spark.shards import Shared, join
@@ -37,7 +38,7 @@ class _Known(NamedTuple):
     communities: Shared  # by group
     listed_pairs: Shared
     cells: Shared  # (people, columns and the degree band)
-    degrees: Shared
+    degrees: Shared  # levelled
     rates: wedges.Rates
     scale: WeightScale | None
     chance: Chance
@@ -48,6 +49,7 @@ class _Counted(NamedTuple):
     levels: Tally
     mixing: list[Tally]
     sample: wedges.Sample
+    products: Float64s  # one number: the sum over entries of the product of the two ends' degrees
     weights: list[WeightTallies]  # one, if there are weights
 
 
@@ -63,15 +65,23 @@ def _degree_bands(degrees: Array, least: int) -> Array:
     return np.array([0, *starts[::-1][1:]], np.int64)
 
 
+def _levelled(degrees: Array, k: int) -> Array:
+    """The k highest degrees at their mean, or what is weighted by degree could be about one hub."""
+    top = np.partition(degrees, -min(k, len(degrees)))[-k:]
+    return np.where(degrees >= top.min(), np.rint(degrees[degrees >= top.min()].mean()).astype(np.int32), degrees)
+
+
 def _count(known: _Known, shard: int, rows: Rows) -> _Counted:
     groups, communities, cells = known.groups.value, known.communities.value, known.cells.value
     own, far, far_cells = own_rows(rows, groups), groups[rows.neighbours], np.take(cells, rows.neighbours, axis=0)
+    degrees = known.degrees.value
     levels = levels_of(np.repeat(own, np.diff(rows.offsets)), far, communities)
     return _Counted(
         tally_leftovers(rows, own, far, levels, communities, known.listed_pairs.value),
         tally(rows, own_rows(rows, cells[:, -1]), levels),
         [tally(rows, own_rows(rows, near), other) for near, other in zip(cells.T, far_cells.T, strict=True)],
-        wedges.sample(rows, known.degrees.value, cells[:, -1], known.rates, known.chance.given(shard)),
+        wedges.sample(rows, degrees, cells[:, -1], known.rates, known.chance.given(shard)),
+        np.array([(np.repeat(own_rows(rows, degrees) * 1.0, np.diff(rows.offsets)) * degrees[rows.neighbours]).sum()]),
         [] if known.scale is None else [tally_weights(rows, known.scale, levels, cells[:, :-1])],
     )
 
@@ -95,6 +105,14 @@ def _levels(counted: Tally, degree_bands: Array, k: int, noise: Noise) -> Array:
     return np.column_stack([pooled(ends[:, at], people[:, at], even, keys, k, noise, f"levels {at}") for at in LEVELS])
 
 
+def _assortativity(products: float, values: Array, degrees: Array, noise: Noise) -> float:
+    """Pearson's correlation of people's values over edges, with the noise of two people among all."""
+    ends = max(degrees.sum(dtype=np.int64), 1)
+    mean, square = ((values.astype(np.float64) ** power * degrees).sum() / ends for power in (1, 2))
+    exact = (products / ends - mean * mean) / (square - mean * mean) if square > mean * mean * (1 + 1e-9) else 0
+    return float(np.clip(exact + SPREAD * noise.normal("assortativity", np.zeros(1))[0] / len(degrees), -1, 1))
+
+
 def count_links(
     graph: PackedGraph, groups: Groups, cells: Array, cell_keys: Sequence[Array], k: int, noise: Noise
 ) -> LinkFacts:
@@ -103,12 +121,13 @@ def count_links(
     share, degree_bands = graph.engine.share, _degree_bands(graph.degrees, least_group_size(k))
     bands, shared_groups = degree_band_of(graph.degrees, degree_bands), share(groups.of_person)
     pairs, rates = standing_pairs(graph.rows, shared_groups, k), wedges.sampling_rates(graph.degrees, bands)
+    levelled = _levelled(graph.degrees, k)
     known = _Known(
         groups=shared_groups,
         communities=share(groups.communities),
         listed_pairs=share(both_ways(pairs)),
         cells=share(np.column_stack((cells.astype(np.int16), bands))),
-        degrees=share(graph.degrees),
+        degrees=share(levelled),
         rates=rates,
         scale=weight_scale(graph.rows, k) if graph.weighted else None,
         chance=Chance(noise.normal("wedges", np.arange(16)).tobytes()),
@@ -116,7 +135,7 @@ def count_links(
     shards = graph.rows.collect(partial(_count, known))
     counted = join([shard._replace(weights=[]) for shard in shards])
     community_ids = np.arange(groups.communities.max() + 1)
-    labels = wedges.Labels(graph.degrees, bands, groups.communities[groups.of_person], degree_bands, community_ids)
+    labels = wedges.Labels(levelled, bands, groups.communities[groups.of_person], degree_bands, community_ids)
     # One person moves a mixing table by their degree, spread over several cells. Rounded, so that the noise lasts.
     scale = max(round(np.sqrt(2 * graph.edge_count / graph.node_count)), 1)
     # A last cell that nobody is in stands for a missing degree, so that degree bands are a column like any other.
@@ -128,6 +147,7 @@ def count_links(
         mixing=tuple(
             _mixing(part, keys[at], k, noise, f"mixing {at}", scale) for at, part in enumerate(counted.mixing)
         ),
+        assortativity=_assortativity(counted.products.sum(), levelled, graph.degrees, noise),
         triangles=wedges.count_triangles(graph.rows, counted.sample, rates, labels, k, noise),
         weights=known.scale and weight_facts(known.scale, [shard.weights[0] for shard in shards], k, noise),
     )

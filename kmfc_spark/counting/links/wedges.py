@@ -52,7 +52,7 @@ def sample(rows: Rows, degrees: Array, bands: Array, rates: Rates, chance: Chanc
     entries = np.arange(generator.random() / rates.edges, len(rows.neighbours), 1 / rates.edges).astype(np.int64)
     entries = entries[entries < len(rows.neighbours)]
     holders, others = np.searchsorted(rows.offsets, entries, side="right") - 1, rows.neighbours[entries]
-    lower = 2 * lengths[holders] + (rows.first + holders > others) <= 2 * degrees[others].astype(np.int64)
+    lower = 2 * degrees[rows.first + holders].astype(np.int64) + (rows.first + holders > others) <= 2 * degrees[others].astype(np.int64)
     holders, others = holders[lower], others[lower]
     searched = np.minimum(lengths[holders], _LONGEST_SEARCH)
     looked_up = np.arange(searched.sum()) + np.repeat(rows.offsets[holders] - offsets_of(searched)[:-1], searched)
@@ -76,7 +76,7 @@ def _means(
     totals, weight, holders, people = sums
     # The noise is what two people of the mean would add.
     factors = 1 + SPREAD * noise.normal(table, np.where(few, -1, keys)) / np.maximum(people, 1)
-    return np.where(holders >= k, (totals / np.maximum(weight, 1) * factors).clip(0, 1), 0)
+    return np.where(holders >= k, totals / np.maximum(weight, 1) * factors.clip(0), 0)
 
 
 class Labels(NamedTuple):
@@ -95,8 +95,6 @@ def count_triangles(rows: Shards[Rows], drawn: Sample, rates: Rates, labels: Lab
     closed = np.unique(np.searchsorted(offsets_of(drawn.lengths), linked[linked >= 0], side="right") - 1)
     held = np.bincount(drawn.holders, minlength=count)
     embedded = np.bincount(drawn.holders[closed], minlength=count) / np.maximum(held, 1)
-    # No hub's wedges count for more than those of the k-th, or the top band would be about that one hub.
-    degrees = np.minimum(degrees, np.partition(degrees, -min(k, count))[-min(k, count)])
     return Triangles(
         _means(bands, band_keys, coefficients, degrees * (degrees - 1.0), k, noise, "closure by degree"),
         _means(communities, ids, coefficients, np.ones(count), k, noise, "clustering by community"),

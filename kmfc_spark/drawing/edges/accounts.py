@@ -22,10 +22,13 @@ class TriangleAccounts(NamedTuple):
 
 
 class MixingAccounts(NamedTuple):
-    """An account of edges for each pair of cells of a column, and one for all its edges between equal cells."""
+    """Sums over edges. The first accounts count each column's edges between equal cells, and the next one adds up the
+    product of the two ends' `scores`, which is the degree assortativity. Then comes one for each pair of cells.
+    """
 
-    table: Array  # the first rows are by column, for equal cells
+    table: Array
     cells: Array  # (nodes, columns)
+    scores: Array  # by node: its degree, in standard deviations from the mean over all edge ends
     firsts: Array  # by column: the account of its cells 0 and 0
     widths: Array
 
@@ -39,6 +42,24 @@ def _reprice(table: Array, account: int) -> None:
 def triangle_price(accounts: TriangleAccounts, node: int) -> float:
     table = accounts.table
     return table[accounts.bands[node], PRICE] + table[accounts.communities[node], PRICE] * accounts.shares[node]
+
+
+@fused
+def _cost(strain: float) -> float:
+    """The integral of a price, in units of its ceiling (Huber's loss)."""
+    return strain * strain / 2 if abs(strain) < 1 else abs(strain) - 0.5
+
+
+@fused
+def overshoot(accounts: TriangleAccounts, node: int, rise: float) -> float:
+    """What today's price overrates a rise in the coefficients of the node's community, as that moves the price.
+
+    In a small community that is just right, any trade would otherwise look free.
+    """
+    table, account = accounts.table, accounts.communities[node]
+    lack, urgency = table[account, LACK], table[account, URGENCY]
+    saved = (_cost(lack * urgency) - _cost((lack - rise) * urgency)) * table[account, CEILING] / urgency
+    return table[account, PRICE] * rise - saved
 
 
 @fused
@@ -65,7 +86,7 @@ def _agree(accounts: MixingAccounts, column: int, one: int, other: int) -> bool:
 
 @fused
 def link_price(accounts: MixingAccounts, node: int, neighbour: int) -> float:
-    price = 0.0
+    price = accounts.table[len(accounts.widths), PRICE] * accounts.scores[node] * accounts.scores[neighbour]
     for column in range(len(accounts.widths)):
         one, other = accounts.cells[node, column], accounts.cells[neighbour, column]
         price += accounts.table[_pair_account(accounts, column, one, other), PRICE]
@@ -75,6 +96,8 @@ def link_price(accounts: MixingAccounts, node: int, neighbour: int) -> float:
 
 @fused
 def book_link(accounts: MixingAccounts, node: int, neighbour: int, count: int) -> None:
+    accounts.table[len(accounts.widths), LACK] -= count * accounts.scores[node] * accounts.scores[neighbour]
+    _reprice(accounts.table, len(accounts.widths))
     for column in range(len(accounts.widths)):
         one, other = accounts.cells[node, column], accounts.cells[neighbour, column]
         pair = _pair_account(accounts, column, one, other)
@@ -88,6 +111,7 @@ def book_link(accounts: MixingAccounts, node: int, neighbour: int, count: int) -
 def book_edges(accounts: MixingAccounts, edges: Array) -> None:
     """Take these edges off the lacks, and leave the prices as they are."""
     for edge in range(len(edges)):
+        accounts.table[len(accounts.widths), LACK] -= accounts.scores[edges[edge, 0]] * accounts.scores[edges[edge, 1]]
         for column in range(len(accounts.widths)):
             one, other = accounts.cells[edges[edge, 0], column], accounts.cells[edges[edge, 1], column]
             accounts.table[_pair_account(accounts, column, one, other), LACK] -= 1

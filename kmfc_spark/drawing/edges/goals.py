@@ -1,14 +1,34 @@
 """The facts about mixing and triangles, restated for the nodes at hand."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
-from kmfc_spark.facts.links import Mixing, Triangles
+from kmfc_spark.arrays.typed import Float64s
+from kmfc_spark.facts.links import LinkFacts, Mixing, Triangles
+from kmfc_spark.facts.noise import SPREAD
 
 # Each round about halves what is amiss.
 _FITTING_ROUNDS = 30
 # Keeps a fit going where the nodes have a value that the facts know nothing of.
 _TRACE = 1e-6
+
+
+class Mixed(NamedTuple):
+    """Some edges' sums, in the order of `MixingAccounts`."""
+
+    sums: Float64s
+    leeways: Float64s  # for the accounts before the pairs of cells: how readily these edges change them
+
+
+class MixingGoals(NamedTuple):
+    """For the whole graph."""
+
+    lacks: Array  # by account
+    sums: Array
+    leeways: Array
+    spreads: Array  # like `leeways`: what takes an assortativity from 0 to 1, for each edge
 
 
 def _filled(mixing: Mixing, margins: Array) -> Array:
@@ -33,7 +53,7 @@ def homophily(mixing: Mixing, margins: Array) -> float:
     return float((np.trace(known) / known.sum() - by_chance) / max(1 - by_chance, _TRACE))
 
 
-def mixing_goal(mixing: Mixing, margins: Array) -> tuple[Array, float]:
+def _fitted(mixing: Mixing, margins: Array) -> tuple[Array, float]:
     """The table fitted to the nodes' ends by cell; and the ends between equal cells that keep its homophily."""
     table = _filled(mixing, margins) + _TRACE * np.multiply.outer(margins, margins) / max(margins.sum(), 1)
     for _ in range(_FITTING_ROUNDS):
@@ -44,6 +64,24 @@ def mixing_goal(mixing: Mixing, margins: Array) -> tuple[Array, float]:
     return table, float(known.sum() * (by_chance + homophily(mixing, margins) * (1 - by_chance)))
 
 
+def degree_scores(degrees: Array) -> Array:
+    ends = max(degrees.sum(dtype=np.int64), 1)
+    apart = degrees - (degrees * degrees.astype(np.float64)).sum() / ends
+    return (apart / np.sqrt(max((apart**2 * degrees).sum() / ends, _TRACE))).astype(np.float32)
+
+
+def mixing_goals(links: LinkFacts, degrees: Array, cells: Array, regions: list[Mixed]) -> MixingGoals:
+    alike, tables, spreads = [], [], []
+    for column, facts in enumerate(links.mixing):
+        table, same = _fitted(facts, np.bincount(cells[:, column], degrees, len(facts.ends)))
+        alike.append(same / 2)
+        tables.append((np.triu(table) - np.diag(np.diag(table)) / 2).ravel())
+        spreads.append(table[:-1, :-1].sum() * (1 - _alike_by_chance(table[:-1, :-1])) / max(table.sum(), 1))
+    wanted = np.concatenate((alike, [links.assortativity * degrees.sum(dtype=np.int64) / 2], *tables))
+    sums, leeways = (np.sum(part, axis=0) for part in zip(*regions, strict=True))
+    return MixingGoals(wanted - sums, sums, leeways, np.append(spreads, 1))
+
+
 def coefficient_goals(triangles: Triangles, degrees: Array, bands: Array, communities: Array) -> Array:
     """A clustering coefficient for each node: a factor for its degree band times one for its community."""
     shape = (len(triangles.by_community), len(triangles.by_degree))
@@ -52,7 +90,12 @@ def coefficient_goals(triangles: Triangles, degrees: Array, bands: Array, commun
         np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
         for weights in (degrees > 1, degrees * (degrees - 1.0))
     )
-    by_community = triangles.by_community * np.bincount(communities, minlength=shape[0])
+    nodes = np.bincount(communities, minlength=shape[0])
+    by_community, by_degrees_alone = triangles.by_community * nodes, (centres * triangles.by_degree).sum(axis=1)
+    # What noise can explain of a community's difference is ignored: too high a goal is missed, and too low a one met.
+    by_degrees_alone *= by_community.sum() / max(by_degrees_alone.sum(), _TRACE)
+    doubt = 2 * SPREAD * triangles.by_community
+    by_community = np.clip(by_degrees_alone, by_community - doubt, by_community + doubt)
     table = np.ones(shape)
     for _ in range(_FITTING_ROUNDS):
         table *= triangles.by_degree * wedges.sum(axis=0) / np.maximum((table * wedges).sum(axis=0), _TRACE)

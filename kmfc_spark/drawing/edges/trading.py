@@ -18,6 +18,7 @@ from kmfc_spark.drawing.edges.accounts import (
     book_link,
     book_triangles,
     link_price,
+    overshoot,
     reprice_triangles,
     triangle_price,
 )
@@ -32,14 +33,16 @@ _LINKED = 1 << 15
 _USUAL_SHARE = 0.7
 # Rows longer than so many reaches take part only now and then, so that a hub costs no more than its edges.
 _LONG_ROW = 4
+# So many members of the giver's group are compared, which is most of a usual group. A few are priced whatever they have
+# in common with the visitor, as they may serve the mixing; the others only if they have more than any before them.
+_TAKERS_COMPARED, _STRANGERS = 48, 6
+# Neighbours of the taker that are priced. Each costs a pass over its row.
+_RETURNS = 4
 
 
 class Pace(NamedTuple):
     reach: int  # entries of a neighbour's row that a visitor looks at
     tried_share: float  # of a node's edges, in a visit
-    takers: int  # members of the giver's group that are compared
-    strangers: int  # of those, the ones that are priced whatever they have in common with the visitor
-    returns: int  # neighbours of the taker that are priced
     heat: float  # the most that a trade may lose
 
 
@@ -49,6 +52,14 @@ class Market(NamedTuple):
     mixing: MixingAccounts
     embedding: float  # the price of an edge's being in any triangle at all
     leeways: Array  # by node: how many more neighbours in its own community it may give up
+
+
+class _Shift(NamedTuple):
+    """A node's edge to the taker, against its edge to the giver."""
+
+    worth: float
+    rise: float  # in the sum of clustering coefficients
+    knows_visitor: bool
 
 
 class _Scratch(NamedTuple):
@@ -87,20 +98,21 @@ def _list_thirds(network: Network, scratch: _Scratch, node: int) -> int:
 
 
 @fused
-def _shift_worth(market: Market, scratch: _Scratch, node: int, giver: int, taker: int) -> tuple[float, bool]:
-    """The price of the node's edge to the taker less that of its edge to the giver; and if it knows the visitor."""
-    triangles, with_giver, with_taker, worth, all_marks = market.triangles, 0, 0, 0.0, 0
+def _price_shift(market: Market, scratch: _Scratch, node: int, giver: int, taker: int) -> _Shift:
+    triangles, with_giver, with_taker, worth, rise, all_marks = market.triangles, 0, 0, 0.0, 0.0, 0
     for position in range(_list_thirds(market.network, scratch, node)):
         third = scratch.thirds[position]
         mark = wide(scratch.marks[third])
         lost, won = mark & _GIVERS, (mark & _TAKERS) >> 1
         with_giver, with_taker, all_marks = with_giver + lost, with_taker + won, all_marks | mark
         worth += (won - lost) * triangle_price(triangles, wide(third))
-    own = triangle_price(triangles, node)
-    worth += with_taker * (own + triangle_price(triangles, taker)) + (with_taker > 0) * market.embedding
-    worth -= with_giver * (own + triangle_price(triangles, giver)) + (with_giver > 0) * market.embedding
+        rise += (won - lost) * triangles.shares[third]
+    for corner, change in ((node, with_taker - with_giver), (taker, with_taker), (giver, -with_giver)):
+        worth += change * triangle_price(triangles, corner)
+        rise += change * triangles.shares[corner]
+    worth += market.embedding * (min(with_taker, 1) - min(with_giver, 1))
     worth += link_price(market.mixing, node, taker) - link_price(market.mixing, node, giver)
-    return worth, all_marks >= _VISITOR
+    return _Shift(worth, rise, all_marks >= _VISITOR)
 
 
 @fused
@@ -135,24 +147,25 @@ def _replace(network: Network, node: int, old: int, new: int) -> None:
 def _best_return(market: Market, scratch: _Scratch, pace: Pace, visitor: int, giver: int, taker: int, state: Array) -> int:
     """The best of a few of the taker's neighbours to give back, or -1 if none pays."""
     network, triangles, best, best_gain = market.network, market.triangles, -1, 1e-9 - pace.heat * uniform(state)
-    lead = _shift_worth(market, scratch, visitor, giver, taker)[0]
+    lead = _price_shift(market, scratch, visitor, giver, taker)
     home, length, priced = network.communities[giver], degree(network, taker), 0
     at_home, turn = network.communities[visitor] == home, below(state, length)
     mixable = market.leeways[giver if at_home else taker] > 0
-    for step in range(min(length, 8 * pace.returns) if lead > best_gain else 0):
+    for step in range(min(length, 8 * _RETURNS) if lead.worth > best_gain else 0):
         other = wide(network.neighbours[network.offsets[taker] + (turn + step - length * (turn + step >= length))])
         if scratch.marks[other] != _TAKERS or not (mixable or (network.communities[other] == home) == at_home):
             continue
         if degree(network, other) * uniform(state) > _LONG_ROW * pace.reach:
             continue
-        worth, linked = _shift_worth(market, scratch, other, giver, taker)
-        if linked:  # `lead` counted a triangle on the edge that goes
-            worth += triangle_price(triangles, visitor) + triangle_price(triangles, taker)
-            worth += triangle_price(triangles, other)
-        if lead - worth > best_gain:
-            best, best_gain = other, lead - worth
+        shift = _price_shift(market, scratch, other, giver, taker)
+        gain, rise = lead.worth - shift.worth, lead.rise - shift.rise
+        if shift.knows_visitor:  # `lead` counted a triangle on the edge that goes
+            for corner in (visitor, taker, other):
+                gain, rise = gain - triangle_price(triangles, corner), rise - triangles.shares[corner]
+        if gain > best_gain and gain - overshoot(triangles, giver, rise) > best_gain:
+            best, best_gain = other, gain
         priced += 1
-        if priced == pace.returns:
+        if priced == _RETURNS:
             break
     return best
 
@@ -189,7 +202,7 @@ def _pick_taker(market: Market, common: Array, pace: Pace, visitor: int, giver: 
     """The member of the giver's group that promises most, or the giver if none promises more than it."""
     network = market.network
     first, last = network.group_offsets[network.groups[giver]], network.group_offsets[network.groups[giver] + 1]
-    span = min(last - first, pace.takers)
+    span = min(last - first, _TAKERS_COMPARED)
     first, total = min(max(first + below(state, last - first) - span // 2, first), last - span), 0
     for member in range(np.uint64(first), np.uint64(first + span)):
         total += common[member] * (common[member] < _LINKED)
@@ -200,11 +213,11 @@ def _pick_taker(market: Market, common: Array, pace: Pace, visitor: int, giver: 
     for step in range(span):
         member = wide(first + turn + step - span * (turn + step >= span))
         shared = common[member]
-        if shared >= _LINKED or (shared == 0 and step >= pace.strangers):
+        if shared >= _LINKED or (shared == 0 and step >= _STRANGERS):
             continue
         # Blurred, or a trade that does not pay would be tried again and again.
         worth = _estimate(market, price, member, shared * (0.5 + uniform(state)) - usual * degree(network, member))
-        if worth > record or step < pace.strangers:
+        if worth > record or step < _STRANGERS:
             record = max(record, worth)
             worth += link_price(market.mixing, visitor, member) + (shared > 0) * market.embedding
             if worth > best:

@@ -14,7 +14,7 @@ from kmfc_spark.arrays.chance import shuffle, uniform
 from kmfc_spark.arrays.compiled import Array, kernel
 from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.runs import offsets_of, order_by_label, run_starts
-from kmfc_spark.arrays.typed import Int32s
+from kmfc_spark.arrays.typed import Int32Matrix, Int32s
 from kmfc_spark.drawing.edges.layout import Layout
 from kmfc_spark.drawing.edges.quotas import Quotas, most_edges
 from kmfc_spark.drawing.edges.untangling import untangle
@@ -30,12 +30,11 @@ class Ends(NamedTuple):
     places: Int32s
 
 
-class Region(NamedTuple):
-    """A region's edges on its own numbering: its nodes, and other regions' that these edges reach, in order of place."""
+class Wired(NamedTuple):
+    """A region's edges on its own numbering: its nodes and the others that these edges reach, in order of place."""
 
-    edges: Array
-    places: Array
-    groups: Array  # by node
+    edges: Int32Matrix
+    places: Int32s
 
 
 @kernel
@@ -127,7 +126,7 @@ def deal_ends(
     return by_shard(owners[dealt >> 1], layout.region_count, Ends(dealt, places))
 
 
-def localize(edges: Array, layout: Layout, region: int) -> Region:
+def _localize(edges: Array, layout: Layout, region: int) -> Wired:
     own = layout.groups_in(region)
     first, last = layout.offsets[own.start], layout.offsets[own.stop]
     foreign = (edges < first) | (edges >= last)
@@ -136,7 +135,7 @@ def localize(edges: Array, layout: Layout, region: int) -> Region:
     local = (edges - (first - before)).astype(np.int32)
     local[foreign] = numbers + (numbers >= before) * (last - first)
     places = np.concatenate((guests[:before], np.arange(first, last), guests[before:])).astype(np.int32)
-    return Region(local, places, layout.groups_at(places))
+    return Wired(local, places)
 
 
 def _beyond_limit(edges: Array, groups: Array, sizes: Array) -> Array:
@@ -151,13 +150,14 @@ def _beyond_limit(edges: Array, groups: Array, sizes: Array) -> Array:
     return np.argsort(keys, kind="stable")[np.arange(len(keys)) >= np.repeat(starts + most, counts)]
 
 
-def match_ends(layout: Layout, received: list[Ends], chance: Chance, region: int) -> tuple[Region, Array]:
+def match_ends(layout: Layout, received: list[Ends], chance: Chance, region: int) -> tuple[Wired, Array]:
     """The region's edges, and the place of each end that could not be given one."""
     sides, places = join(received)
     order = order_by_label(sides + 1, int(sides.max(initial=0)) + 2)[0]
     sides, places = sides[order], places[order]
     matched = np.column_stack([places[(sides >= 0) & (sides & 1 == side)] for side in range(2)])
-    edges, nodes, groups = localize(matched, layout, region)
+    edges, nodes = _localize(matched, layout, region)
+    groups = layout.groups_at(nodes)
     # Both nodes of a swap lie in one region, so that its edges stay with their owner.
     widest = np.cumsum((np.diff(layout.parts, prepend=0) != 0) | (np.diff(layout.regions, prepend=0) != 0))
     circles = [groups, groups, layout.districts[groups], layout.districts[groups], *[widest[groups]] * 4]
@@ -165,4 +165,4 @@ def match_ends(layout: Layout, received: list[Ends], chance: Chance, region: int
     tangled = untangle(edges.ravel(), labels, chance.state("untangling"))
     edges, failed = edges[~tangled], edges[tangled]
     failed = np.concatenate((failed, edges[_beyond_limit(edges, groups, layout.sizes)]))
-    return Region(edges, nodes, groups), np.concatenate((places[sides < 0], nodes[failed.ravel()]))
+    return Wired(edges, nodes), np.concatenate((places[sides < 0], nodes[failed.ravel()]))
