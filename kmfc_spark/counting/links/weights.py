@@ -62,7 +62,7 @@ def _touched(bands: Bands, _: int, rows: Rows) -> Tally:
     return tally(rows, np.zeros(len(rows.offsets) - 1, np.int32), bands.of(rows.weights))
 
 
-def weight_scale(rows: Shards[Rows], k: int) -> WeightScale:
+def weight_scale(rows: Shards[Rows], k: int, most: int = _MOST_BANDS) -> WeightScale:
     """Bands whose edges each touch at least k people, or one band that is open at both ends."""
     held = join(rows.collect(partial(_held, k)))
     numbers, places = np.unique(held.numbers, return_inverse=True)
@@ -70,7 +70,7 @@ def weight_scale(rows: Shards[Rows], k: int) -> WeightScale:
         return WeightScale(bands_at(np.zeros(0), numbers), 1.0, 1.0, True)
     counts = np.bincount(places, held.counts).astype(np.int64)
     whole = bool(counts[numbers == np.floor(numbers)].sum() >= _WHOLE_SHARE * counts.sum())
-    cuts = round_cuts(numbers, counts, k, _MOST_BANDS, Ladder(dates=False, whole=whole))
+    cuts = round_cuts(numbers, counts, k, most, Ladder(dates=False, whole=whole))
     while True:
         bands = bands_at(cuts, numbers)
         people = join(rows.collect(partial(_touched, bands))).table((1, len(cuts) + 1))[1][0]
