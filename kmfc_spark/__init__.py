@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from kmfc_spark.errors import JobError, KmfcError, PromiseError
 
 if TYPE_CHECKING:
-    from kmfc_spark.api import anonymize, evaluate, verify
+    from kmfc_spark.api import anonymize, erase, evaluate, verify
     from kmfc_spark.release.plain import plain_values
 
-__all__ = ["JobError", "KmfcError", "PromiseError", "anonymize", "evaluate", "plain_values", "verify"]
+__all__ = ["JobError", "KmfcError", "PromiseError", "anonymize", "erase", "evaluate", "plain_values", "verify"]
 
 
 def __getattr__(name: str) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,8 @@ from kmfc_spark.errors import JobError
 from kmfc_spark.job import job_from_dict, load_job
 from kmfc_spark.job.settings import Job
 from kmfc_spark.progress import Progress
+from kmfc_spark.series import erasure
+from kmfc_spark.storage import files
 
 if TYPE_CHECKING:
     from graphframes import GraphFrame
@@ -79,6 +81,11 @@ def evaluate(
 
     tables = _tables(nodes, edges, graph)
     return command.run(spark, _as_job(job, tables, output=output, private=private, overrides=overrides), *tables)
+
+
+def erase(spark: SparkSession, private: Location, ids: Iterable[str | int]) -> erasure.Erasure:
+    """Remove people from every mapping and series of a private folder. Published releases stay as they are."""
+    return erasure.erase(files.folder(spark, private), [ids] if isinstance(ids, str | int) else ids)
 
 
 def _as_job(job: JobSource, tables: Sequence[DataFrame | None], **changes: Any) -> Job:

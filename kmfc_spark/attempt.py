@@ -121,7 +121,8 @@ class Attempt:
             raise _occupied(self.output, origin)
         verdict = verify_files(self.output, read_manifest(self.output))
         require(verdict, f"This job's release at {self.output} has changed since it was published")
-        return Result(self.output, run.mapping, record, verdict, reused=True)
+        metrics = self.private.evaluation(record["run_id"])
+        return Result(self.output, run.mapping, record, verdict, reused=True, evaluated=bool(metrics))
 
     def _interrupted_twin(self) -> Recorded | None:
         """The latest run, if it stopped while it published the release that this one would have made in its place."""
@@ -138,12 +139,13 @@ class Attempt:
         return self._put_in_place(run, record, verdict)
 
     def _put_in_place(self, run: Run, record: Record, verdict: audit.Verdict) -> Result:
-        run.save(record, report.render(record))
+        metrics = self.private.evaluation(record["run_id"])
+        run.save(record, report.render(record, metrics))
         if self.destination:
             self.private.publish(run, record, self.destination)
         else:
             run.staged.write_json(MANIFEST, record["manifest"])
-        return Result(run.destination(record), run.mapping, record, verdict, reused=False)
+        return Result(run.destination(record), run.mapping, record, verdict, reused=False, evaluated=bool(metrics))
 
 
 @contextmanager

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 class Result:
     """A verified release or trial. Its DataFrames read the written files, and nothing is cached."""
 
-    def __init__(self, release: Folder, mapping: Folder, record: Record, verdict: Verdict, *, reused: bool):
+    def __init__(
+        self, release: Folder, mapping: Folder, record: Record, verdict: Verdict, *, reused: bool, evaluated: bool
+    ):
         self._release = release
         self._mapping = mapping
         self.path: str = release.path
@@ -30,6 +32,8 @@ class Result:
         self.record = record
         # True if the same job had already published this release, and nothing was changed.
         self.reused = reused
+        # True if `evaluate` has measured this very release, or the trial that it was.
+        self.evaluated = evaluated
 
     @cached_property
     def nodes(self) -> DataFrame:

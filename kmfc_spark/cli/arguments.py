@@ -41,6 +41,18 @@ def build_parser() -> ArgumentParser:
 
     _add_job_and_folders(command("evaluate", "measure loss, attacks and utility of the latest trial or release"))
 
+    erase = command("erase", "remove people from a private folder's mappings and series")
+    erase.add_argument("private", metavar="PRIVATE", help="the private folder")
+    erase.add_argument("ids", metavar="ID", nargs="*", help="an id, as in the mapping's source_id")
+    erase.add_argument(
+        "--ids-from",
+        dest="id_files",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="a local file of ids, one a line",
+    )
+
     generate = command("generate", "write a synthetic social graph with its job file")
     generate.add_argument("directory", metavar="DIR", help="a new or empty folder")
     origin = generate.add_mutually_exclusive_group(required=True)
@@ -76,6 +88,7 @@ def _add_spark_options(parser: ArgumentParser) -> None:
     group.add_argument(
         "--packages", metavar="GROUP:NAME:VERSION", action="append", default=[], help="jars from Maven, such as Delta's"
     )
+    group.add_argument("--status-file", metavar="PATH", help="also write the exit status and message there, as JSON")
     group.add_argument(
         "--verbose", action="store_true", help="show Spark's log and tracebacks, which can quote values from the input"
     )

@@ -13,7 +13,7 @@ from kmfc_spark.input.reading import read_snapshot
 from kmfc_spark.job.settings import Job
 from kmfc_spark.secret import Secret
 from kmfc_spark.storage import files
-from kmfc_spark.storage.private import METRICS, REPORT, open_private, series_runs
+from kmfc_spark.storage.private import open_private, series_runs
 
 
 def run(
@@ -33,7 +33,5 @@ def run(
                     "Give evaluate the job, the --set values and the version of the input that anonymize had."
                 )
             metrics = measure(graph, snapshot, runs, job)
-        private.confirm_lock()
-        private.folder.write_json(METRICS, metrics)
-        private.folder.write(REPORT, report.render(record, metrics).encode())
+        private.save_evaluation(metrics, report.render(record, metrics))
     return metrics

@@ -53,11 +53,15 @@ def earlier_release(private: PrivateFolder, job: Job, snapshot: Snapshot) -> Ear
     before = _stated_terms(latest.record["manifest"])
     if changed := [name for name, value in _terms(job, snapshot).items() if before.get(name, value) != value]:
         raise JobError(f"This job differs from the series in {private.folder} in: {', '.join(changed)}.\n{_RISK}")
-    if series["key_check"] != _keyed(private, b"key check"):
-        raise JobError(f"{private.folder}/{KEY} is not the series' key. Restore it from a backup.\n{_RISK}")
+    check_key(private, series, f"\n{_RISK}")
     if not latest.run.state.entries():
         raise JobError(f"The series' state at {latest.run.state} is missing. Restore it from a backup.\n{_RISK}")
     return Earlier(latest.run.state, latest.record)
+
+
+def check_key(private: PrivateFolder, series: SeriesRecord, advice: str = "") -> None:
+    if KEY not in private.folder.entries() or series["key_check"] != _keyed(private, b"key check"):
+        raise JobError(f"{private.folder}/{KEY} is not the series' key. Restore it from a backup.{advice}")
 
 
 def next_in_series(private: PrivateFolder, earlier: Earlier | None, run_id: str) -> SeriesRecord:

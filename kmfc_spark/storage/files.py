@@ -5,14 +5,16 @@ Nothing here renames a folder, and nothing counts on a rename being atomic. A pa
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import re
 import secrets
 import shutil
+import stat
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -32,6 +34,13 @@ class Entry(NamedTuple):
     size: int
     # Milliseconds, by the file system's clock.
     modified: int
+
+
+class Access(NamedTuple):
+    mode: int
+    is_mine: bool
+    # Someone has named users or groups for this very folder. An ACL that may have been inherited does not count.
+    has_acl: bool
 
 
 def is_local(path: str) -> bool:
@@ -88,10 +97,21 @@ class Folder(ABC):
 
     @abstractmethod
     def create(self, *, owner_only: bool = False) -> None:
-        """Make the folder and its parents. Object stores have no owners, and ignore `owner_only`."""
+        """Make the folder and its parents, unless it is there. Object stores ignore `owner_only`."""
+
+    @abstractmethod
+    def access(self) -> Access | None:
+        """None on a store without permissions."""
+
+    @abstractmethod
+    def set_mode(self, mode: int) -> None: ...
 
     @abstractmethod
     def read(self, name: str) -> bytes: ...
+
+    @abstractmethod
+    def read_end(self, name: str, size: int) -> bytes:
+        """The last `size` bytes, or all of a shorter file."""
 
     @abstractmethod
     def write(self, name: str, content: bytes) -> None:
@@ -100,6 +120,12 @@ class Folder(ABC):
     @abstractmethod
     def remove(self, name: str) -> None:
         """Remove a file or a whole folder, if it is there."""
+
+    def settle(self) -> None:
+        """Clear away what writes that were cut short have left. No other may be under way."""
+        for name in self.entries():
+            if name.startswith(PARTIAL):
+                self.remove(name)
 
     def read_json(self, name: str) -> Any:
         try:
@@ -126,11 +152,26 @@ class LocalFolder(Folder):
 
     def create(self, *, owner_only: bool = False) -> None:
         Path(self.path).mkdir(0o700 if owner_only else 0o777, parents=True, exist_ok=True)
-        if owner_only:
-            Path(self.path).chmod(0o700)
+
+    def access(self) -> Access:
+        status = os.stat(self.path)
+        has_acl = False
+        with suppress(AttributeError, OSError):  # only Linux tells, and not on every file system
+            has_acl = "system.posix_acl_access" in os.listxattr(self.path) and (
+                "system.posix_acl_default" not in os.listxattr(os.path.dirname(self.path))
+            )
+        return Access(stat.S_IMODE(status.st_mode), status.st_uid == os.geteuid(), has_acl)
+
+    def set_mode(self, mode: int) -> None:
+        os.chmod(self.path, mode)
 
     def read(self, name: str) -> bytes:
         return Path(self.path, name).read_bytes()
+
+    def read_end(self, name: str, size: int) -> bytes:
+        with open(Path(self.path, name), "rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+            return file.read()
 
     def write(self, name: str, content: bytes) -> None:
         partial = Path(self.path, PARTIAL + secrets.token_hex(8))
@@ -158,6 +199,11 @@ class LocalFolder(Folder):
 
 class HadoopFolder(Folder):
     def entries(self) -> dict[str, Entry]:
+        found = self._listing()
+        aside = {name.removeprefix(_REPLACED): found.pop(name) for name in list(found) if name.startswith(_REPLACED)}
+        return aside | found
+
+    def _listing(self) -> dict[str, Entry]:
         system, path = hadoop_path(self)
         try:
             listing = system.listStatus(path)
@@ -167,23 +213,51 @@ class HadoopFolder(Folder):
                 raise
             return {}
         found = {status.getPath().getName(): Entry(status.getLen(), status.getModificationTime()) for status in listing}
-        aside = {name.removeprefix(_REPLACED): found.pop(name) for name in list(found) if name.startswith(_REPLACED)}
-        return aside | found
+        # Hadoop lists a file as itself.
+        if list(found) == [self.name] and system.getFileStatus(path).isFile():
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
+        return found
+
+    def settle(self) -> None:
+        super().settle()
+        names = self._listing()
+        for aside in (name for name in names if name.startswith(_REPLACED)):
+            if (name := aside.removeprefix(_REPLACED)) in names:
+                self._delete(aside)
+            else:
+                self._rename(aside, name)
 
     def create(self, *, owner_only: bool = False) -> None:
         system, path = hadoop_path(self)
-        system.mkdirs(path)
-        if owner_only:
-            system.setPermission(path, bridge.permission(self.spark, 0o700))
+        if not owner_only:
+            system.mkdirs(path)
+        elif not system.exists(path):
+            system.mkdirs(path, bridge.permission(self.spark, 0o700))
+
+    def access(self) -> Access | None:
+        system, path = hadoop_path(self)
+        if not system.hasPathCapability(path, "fs.capability.paths.permissions"):
+            return None
+        status = system.getFileStatus(path)
+        is_mine = status.getOwner() == bridge.user_name(self.spark)
+        has_acl = status.hasAcl() and not system.getFileStatus(path.getParent() or path).hasAcl()
+        return Access(status.getPermission().toShort() & 0o777, is_mine, has_acl)
+
+    def set_mode(self, mode: int) -> None:
+        system, path = hadoop_path(self)
+        system.setPermission(path, bridge.permission(self.spark, mode))
 
     def read(self, name: str) -> bytes:
         system, path = hadoop_path(self / name)
         aside = hadoop_path(self / (_REPLACED + name)).path
-        stream = system.open(aside if not system.exists(path) and system.exists(aside) else path)
-        try:
+        with closing(system.open(aside if not system.exists(path) and system.exists(aside) else path)) as stream:
             return bridge.read_all(self.spark, stream)
-        finally:
-            stream.close()
+
+    def read_end(self, name: str, size: int) -> bytes:
+        system, path = hadoop_path(self / name)
+        with closing(system.open(path)) as stream:
+            stream.seek(max(0, system.getFileStatus(path).getLen() - size))
+            return bridge.read_all(self.spark, stream)
 
     def write(self, name: str, content: bytes) -> None:
         # HDFS shows a file while it is written. An object store renames by copying, but shows the copy only whole.
@@ -199,11 +273,8 @@ class HadoopFolder(Folder):
 
     def write_in_place(self, name: str, content: bytes) -> None:
         system, path = hadoop_path(self / name)
-        stream = system.create(path, True)
-        try:
+        with closing(system.create(path, True)) as stream:
             stream.write(content)
-        finally:
-            stream.close()
 
     def remove(self, name: str) -> None:
         self._delete(_REPLACED + name)

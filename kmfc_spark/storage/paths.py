@@ -1,4 +1,4 @@
-"""Keeps the characters of a path from changing where data goes.
+"""Refuses folders that a run cannot work in, and keeps the characters of a path from changing where data goes.
 
 Spark splits some settings at commas and expands ${...} in them, Java expands %p in its options, and a Java whose
 locale lacks a letter writes ? in its place.
@@ -7,8 +7,10 @@ locale lacks a letter writes ? in its place.
 import locale
 import os
 import re
+import sys
 
 from kmfc_spark.errors import JobError, KmfcError
+from kmfc_spark.spark.bridge import has_jvm
 from kmfc_spark.storage import files
 from kmfc_spark.storage.files import Folder
 from kmfc_spark.storage.release import read_table, write_table
@@ -18,9 +20,22 @@ def is_plain(path: str) -> bool:
     return re.fullmatch(r"[\w./=-]+", path, re.ASCII) is not None
 
 
-def refuse_misread(folder: Folder) -> None:
+def refuse_unfit(folder: Folder) -> None:
+    refuse_on_databricks(folder)
     if files.is_local(folder.path) and not all(map(_java_can_spell, (folder.path, os.path.realpath(folder.path)))):
         raise JobError(f"Java cannot spell {folder} in this locale. Set LC_ALL=C.UTF-8, or rename the folder.")
+
+
+def refuse_on_databricks(folder: Folder) -> None:
+    """Its Spark Connect clusters reach no Hadoop file system, and its mounted folders take no lock file."""
+    if "DATABRICKS_RUNTIME_VERSION" not in os.environ and "databricks.connect" not in sys.modules:
+        return
+    is_mounted = re.match(r"(dbfs:)?/Volumes/|/dbfs/|/Workspace/", folder.path)
+    if is_mounted or (folder.spark is not None and not has_jvm(folder.spark)):
+        raise JobError(
+            "On Databricks, run on a cluster in dedicated access mode, not a standard (shared) or serverless one. Give "
+            "output.path and output.private as s3://, abfss:// or gs:// URIs, not as volumes or mounted folders."
+        )
 
 
 def confirm_reach(scratch: Folder) -> None:

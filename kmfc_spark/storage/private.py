@@ -3,6 +3,9 @@
     format.json               the layout's version
     key
     mapping/, report.html     copies for the latest release and the latest run
+    evaluations/RUN_ID/       metrics.json and report.html of each run that was evaluated
+    status/                   how each command ended that was submitted in cluster deploy mode
+    rewriting                 files of mappings or states are being replaced
     scratch/                  Spark's shuffle and cache files
     runs/NUMBER-TOKEN/
         mapping/
@@ -20,10 +23,10 @@ Each state that a kill can leave is told apart by which of these exist, and `Pri
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kmfc_spark.errors import JobError
 from kmfc_spark.job.settings import Job
@@ -31,9 +34,9 @@ from kmfc_spark.spark.failures import writing_to
 from kmfc_spark.storage import files
 from kmfc_spark.storage.files import PARTIAL, Folder
 from kmfc_spark.storage.lock import LOCK, Confirm, locked
-from kmfc_spark.storage.paths import refuse_misread
+from kmfc_spark.storage.paths import refuse_unfit
 from kmfc_spark.storage.publishing import Destination, has_tables, is_unfinished
-from kmfc_spark.storage.record import Record
+from kmfc_spark.storage.record import Json, Record
 from kmfc_spark.storage.release import MANIFEST, Release, copy_table, read_manifest, read_release, read_table
 from kmfc_spark.storage.spill import remove_abandoned
 
@@ -43,7 +46,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 READABLE_VERSIONS = (1, 2)
 FORMAT, KEY, RECORD, COMPLETE = "format.json", "key", "run.json", "complete"
-INTERRUPTED = "interrupted"
+INTERRUPTED, REWRITING, EVALUATIONS, STATUS = "interrupted", "rewriting", "evaluations", "status"
 REPORT, METRICS, SCRATCH = "report.html", "metrics.json", "scratch"
 KEY_BYTES = 32
 
@@ -122,7 +125,7 @@ class PrivateFolder:
         # The token keeps a dead run's executors, which may still be writing, out of this run's folder.
         run = Run(self.folder / "runs" / f"{number:06}-{secrets.token_hex(4)}")
         try:
-            run.folder.create(owner_only=True)
+            run.folder.create()
             yield run
         except BaseException:
             # The first error is the one to report, and the next run recovers too.
@@ -148,12 +151,41 @@ class PrivateFolder:
         latest = next(self.releases(), None)
         return latest if latest and COMPLETE not in latest.run.folder.entries() else None
 
+    def mappings(self) -> list[Folder]:
+        return [self.folder / "mapping", *(run.mapping for run in _runs(self.folder))]
+
+    def people_tables(self) -> list[Folder]:
+        """Where the states name people. One of format 1 is that table alone."""
+        states = [run.state for run in _runs(self.folder)]
+        return [state / "people" if "people" in state.entries() else state for state in states]
+
+    @contextmanager
+    def rewriting(self) -> Iterator[None]:
+        """Has recovery look into those tables, should the replacement of one of their files be cut short."""
+        self.folder.write(REWRITING, b"")
+        yield
+        self.folder.remove(REWRITING)
+
+    def save_evaluation(self, metrics: Mapping[str, Any], report: str) -> None:
+        """It is kept by run id, so that a trial's holds for the release that it becomes."""
+        self.confirm_lock()
+        for place in (self.folder / EVALUATIONS / metrics["run_id"], self.folder):
+            place.create()
+            place.write(REPORT, report.encode())
+            place.write_json(METRICS, metrics)
+
+    def evaluation(self, run_id: str) -> Json | None:
+        place = self.folder / EVALUATIONS / run_id
+        return place.read_json(METRICS) if METRICS in place.entries() else None
+
     def recover(self) -> None:
         """Complete each run whose release stands, and remove each that surely published nothing."""
         self.confirm_lock()
-        for name in self.folder.entries():
-            if name.startswith(PARTIAL):
-                self.folder.remove(name)
+        self.folder.settle()
+        if REWRITING in self.folder.entries():
+            for table in (*self.mappings(), *self.people_tables()):
+                table.settle()
+            self.folder.remove(REWRITING)
         for run in reversed(_runs(self.folder)):
             if COMPLETE not in run.folder.entries():
                 self._settle(run)
@@ -182,10 +214,15 @@ class PrivateFolder:
             self.folder.remove("mapping")
             copy_table(run.mapping, self.folder / "mapping")
             run.folder.remove("release")
-        self.folder.remove(METRICS)
+        metrics = self.evaluation(record["run_id"])
+        if metrics is None:
+            self.folder.remove(METRICS)
         # The page is megabytes of chart code, so only the latest is kept.
         if REPORT in run.folder.entries():
-            self.folder.write(REPORT, run.folder.read(REPORT))
+            if metrics is None:
+                self.folder.write(REPORT, run.folder.read(REPORT))
+            else:
+                self.save_evaluation(metrics, run.folder.read(REPORT).decode())
             run.folder.remove(REPORT)
         for older in _runs(self.folder):
             if older.folder.path < run.folder.path and older.folder.entries().keys() & {"release", "state"}:
@@ -221,16 +258,37 @@ def open_private(folder: Folder) -> Iterator[PrivateFolder]:
 
 def prepare(folder: Folder) -> None:
     """Make a private folder, or check the one that is there. A folder in other use is never taken over."""
-    refuse_misread(folder)
+    refuse_unfit(folder)
     with writing_to(folder):
         names = folder.entries()
         if FORMAT in names:
             _check_format(folder)
-        elif any(name not in (KEY, "lost+found") and not name.startswith((LOCK, PARTIAL, ".")) for name in names):
+        elif any(
+            name not in (KEY, STATUS, "lost+found") and not name.startswith((LOCK, PARTIAL, ".")) for name in names
+        ):
             raise JobError(f"{folder} holds other files. Give output.private a new or empty folder of its own.")
         folder.create(owner_only=True)
+        _close_to_others(folder)
         if FORMAT not in names:
             folder.write_json(FORMAT, {"format_version": FORMAT_VERSION})
+
+
+def require_private(folder: Folder) -> None:
+    with writing_to(folder):
+        if FORMAT not in folder.entries():
+            raise JobError(f"{folder} is no private folder: it has no {FORMAT}.")
+
+
+def _close_to_others(folder: Folder) -> None:
+    """Whom an ACL or another owner has let in stays in, unless that is everyone."""
+    if (access := folder.access()) is None:
+        return
+    if access.is_mine:
+        closed = access.mode & ~(0o007 if access.has_acl else 0o077)
+        if closed != access.mode:
+            folder.set_mode(closed)
+    elif access.mode & 0o007:
+        raise JobError(f"{folder} is open to every user, and is another's. Have its owner close it: chmod o-rwx.")
 
 
 def latest_run(spark: SparkSession, job: Job) -> LatestRun:

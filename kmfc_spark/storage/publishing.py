@@ -9,6 +9,7 @@ from kmfc_spark.errors import JobError
 from kmfc_spark.spark.failures import writing_to
 from kmfc_spark.storage.files import PARTIAL, Folder
 from kmfc_spark.storage.lock import LOCK, Confirm, locked
+from kmfc_spark.storage.paths import refuse_on_databricks
 from kmfc_spark.storage.release import MANIFEST, README, TABLES, copy_table
 
 # Says that the tables beside it are ours and not yet a release, so that they may be removed.
@@ -40,6 +41,7 @@ class Destination:
 @contextmanager
 def reserve(folder: Folder) -> Iterator[Destination | None]:
     """Hold the output folder for a run, and prove that it can be written. Gives None where a release stands."""
+    refuse_on_databricks(folder)
     with ExitStack() as stack:
         with writing_to(folder):
             destination = _reserve(folder, stack)

@@ -28,15 +28,20 @@ def spill_folder(parent: Folder | None = None) -> Iterator[str]:
 
 def _users_folder() -> Folder:
     root = tempfile.gettempdir()
-    return LocalFolder(f"{root if is_plain(root) else '/tmp'}/kmfc-{os.getuid()}", None)
+    folder = LocalFolder(f"{root if is_plain(root) else '/tmp'}/kmfc-{os.getuid()}", None)
+    folder.create(owner_only=True)
+    if os.path.islink(folder.path) or not folder.access().is_mine:
+        raise KmfcError(f"{folder} is a link or another user's, so it cannot hold this run's scratch files. Remove it.")
+    folder.set_mode(0o700)
+    return folder
 
 
 @contextmanager
 def _new_folder(parent: Folder) -> Iterator[str]:
-    """It is removed on exit. Those of dead processes are removed first."""
-    if os.path.islink(parent.path) or (os.path.exists(parent.path) and os.stat(parent.path).st_uid != os.getuid()):
-        raise KmfcError(f"{parent} is a link or another user's, so it cannot hold this run's scratch files. Remove it.")
-    parent.create(owner_only=True)
+    """Its owner's alone, and removed on exit. Those of dead processes are removed first."""
+    if os.path.islink(parent.path):
+        raise KmfcError(f"{parent} is a link, so it cannot hold this run's scratch files. Remove it.")
+    parent.create()
     remove_abandoned(parent)
     with open(Path(parent.path, LOCK), "a+b") as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)
@@ -46,7 +51,7 @@ def _new_folder(parent: Folder) -> Iterator[str]:
 
 def remove_abandoned(parent: Folder) -> None:
     # Every live process shares the lock, so if it can be had alone, all that is here is from dead ones.
-    with suppress(BlockingIOError, FileNotFoundError), open(Path(parent.path, LOCK), "r+b") as lock:
+    with suppress(BlockingIOError, FileNotFoundError, PermissionError), open(Path(parent.path, LOCK), "r+b") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         for name in parent.entries().keys() - {LOCK}:
             shutil.rmtree(Path(parent.path, name), ignore_errors=True)

@@ -243,10 +243,27 @@ def test_a_consumer_finds_and_registers_the_latest_whole_release(spark, root):
         spark.sql(f"DROP TABLE friends_{name}")
 
 
-def test_a_person_can_be_erased_from_the_mappings(spark, root):
-    person = f"{tiny_graph.MARKER}-7"
-    run_example("series.md", "erased_ids", {"private": root / "private", "erased_ids": [person]})
-    for mapping in (root / "private/mapping", next(root.glob("private/runs/*/mapping"))):
-        people = [row.source_id for row in spark.read.parquet(str(mapping)).collect()]
-        assert len(people) == tiny_graph.PEOPLE - 1
-        assert person not in people
+def test_an_erased_person_is_in_no_mapping_or_state_and_the_series_goes_on(spark, root):
+    def known_to_the_series():
+        files = [file for file in root.glob("private/runs/*/state/**/part-*") if file.parent.name != "nodes"]
+        return {person for file in files for person in pq.read_table(file)["person"].drop_null().to_pylist()}
+
+    gone = [f"{tiny_graph.MARKER}-{number}" for number in range(3)]
+    tiny_graph.remove_people(root / "input", 1)
+    anonymize(spark, root, "second")
+    releases = file_bytes(root / "release"), file_bytes(root / "second")
+    assert len(known_to_the_series()) == tiny_graph.PEOPLE
+
+    assert kmfc_spark.erase(spark, root / "private", [*gone, "a stranger"])[:2] == (4, 3)
+
+    assert len(known_to_the_series()) == tiny_graph.PEOPLE - 3
+    for mapping in root.glob("private/**/mapping"):
+        people = {row.source_id for row in spark.read.parquet(str(mapping)).collect()}
+        assert len(people) == tiny_graph.PEOPLE - 3
+        assert not people & set(gone)
+    assert kmfc_spark.erase(spark, root / "private", gone) == (3, 0, 0)
+    assert (file_bytes(root / "release"), file_bytes(root / "second")) == releases
+    tiny_graph.remove_people(root / "input", 2)
+    third = anonymize(spark, root, "third")
+    assert third.manifest["series"]["number"] == 3
+    assert third.mapping.count() == tiny_graph.PEOPLE - 3

@@ -29,6 +29,9 @@ def test_files_round_trip_and_are_replaced_whole(remote, tmp_path):
     inner.write("file", b"first")
     inner.write("file", bytes(range(256)))
     assert inner.read("file") == (tmp_path / "a b%20[c]/file").read_bytes() == bytes(range(256))
+    assert (inner.read_end("file", 2), len(inner.read_end("file", 300))) == (bytes([254, 255]), 256)
+    with pytest.raises(NotADirectoryError):
+        (inner / "file").entries()
     assert {name: entry.size for name, entry in inner.entries().items()} == {"file": 256}
     assert (tmp_path / "a b%20[c]").stat().st_mode & 0o777 == 0o700
     remote.remove("a b%20[c]")
@@ -54,8 +57,8 @@ def test_a_file_whose_replacement_is_cut_short_is_not_lost(remote, tmp_path, mon
         remote.write("run.json", b"new")
     assert "run.json" in remote.entries()
     assert remote.read("run.json") in (b"old", b"new")
-    remote.remove("run.json")
-    assert not list(tmp_path.glob("*run.json"))
+    remote.settle()
+    assert os.listdir(tmp_path) == ["run.json"]
 
 
 @pytest.mark.parametrize("name", ["Acme, Inc", "a%p%41#b?c${user.name}", "{a,b}[c]*\\", "12:30 'x' \"y\"", "Zürich\n"])

@@ -1,5 +1,6 @@
 """What the command answers before it needs Java."""
 
+import json
 import os
 import subprocess
 import sys
@@ -24,7 +25,13 @@ def kmfc(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "status"),
-    [(["--help"], 0), (["anonymize", "job.toml", "--set", "privacy.kk=2"], 2), (["verify", "nowhere"], 2)],
+    [
+        (["--help"], 0),
+        (["anonymize", "job.toml", "--set", "privacy.kk=2"], 2),
+        (["verify", "nowhere"], 2),
+        (["verify", "job.toml"], 2),
+        (["erase", "nowhere", "7"], 2),
+    ],
 )
 def test_quick_answers_import_nothing_heavy(kmfc, arguments, status):
     done = kmfc(*arguments, python_options=["-X", "importtime"])
@@ -48,6 +55,12 @@ def test_missing_java_is_one_line(kmfc):
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1
     assert "install Java 17" in line
+
+
+def test_the_outcome_is_left_in_the_status_file(kmfc, tmp_path):
+    done = kmfc("anonymize", "absent.toml", "--status-file", "status.json")
+    left = json.loads((tmp_path / "status.json").read_text())
+    assert (left["status"], left["message"]) == (2, done.stderr.strip())
 
 
 def test_verbose_shows_the_traceback(kmfc):

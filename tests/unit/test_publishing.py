@@ -193,6 +193,17 @@ def test_a_trial_replaces_the_last_trial_and_leaves_releases_alone(tmp_path):
     assert kept_states(tmp_path) == ["monday"]
 
 
+def test_a_trials_evaluation_holds_for_the_release_that_it_becomes_and_for_no_other(tmp_path):
+    publish(tmp_path, "monday", trial=True)
+    with open_private(folder(tmp_path / "private")) as private:
+        private.save_evaluation({"run_id": "monday"}, "evaluated")
+    publish(tmp_path, "monday")
+    assert json.loads((tmp_path / "private/metrics.json").read_text()) == {"run_id": "monday"}
+    publish(tmp_path, "tuesday")
+    assert not (tmp_path / "private/metrics.json").exists()
+    assert (tmp_path / "private/evaluations/monday/metrics.json").exists()
+
+
 def test_each_series_keeps_its_latest_state_only(tmp_path):
     for name, series in (("monday", "old"), ("tuesday", "old"), ("wednesday", "new"), ("thursday", "new")):
         publish(tmp_path, name, series=series)

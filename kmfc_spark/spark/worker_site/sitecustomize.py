@@ -4,7 +4,7 @@ import gc
 import sys
 from contextlib import suppress
 from importlib.machinery import PathFinder
-from importlib.util import module_from_spec
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 
 
@@ -25,6 +25,10 @@ def main() -> None:
     with suppress(ImportError):
         import pandas  # noqa: F401
         import pyarrow  # noqa: F401
+
+        # PySpark 3.5 imports distutils. Shipped without its .pth file, setuptools supplies that only once imported.
+        if find_spec("distutils") is None:
+            import setuptools  # noqa: F401
     gc.freeze()
 
 
