@@ -13,7 +13,7 @@ from kmfc_spark.release.manifest import FORMAT_VERSION
 from kmfc_spark.report.metrics import Metrics
 from kmfc_spark.secret import Secret
 from kmfc_spark.storage import files
-from kmfc_spark.storage.private import METRICS, REPORT, open_private, series_runs
+from kmfc_spark.storage.private import open_private, series_runs
 
 
 def run(spark: SparkSession, job: Job, nodes: DataFrame | None = None, edges: DataFrame | None = None) -> Metrics:
@@ -37,7 +37,5 @@ def run(spark: SparkSession, job: Job, nodes: DataFrame | None = None, edges: Da
                 )
             current = [run for run in runs if run.record["manifest"]["format_version"] == FORMAT_VERSION]
             metrics = measure(graph, current, job)
-        private.confirm_lock()
-        private.folder.write_json(METRICS, metrics)
-        private.folder.write(REPORT, report.render(record, metrics).encode())
+        private.save_evaluation(metrics, report.render(record, metrics))
     return metrics
