@@ -24,7 +24,9 @@ def build_parser() -> ArgumentParser:
     init.add_argument("--sensitive", metavar="COLUMN", action="append", default=[], help="a column to protect")
     _add_overrides(init)
 
-    _add_job(command("check", "report the input's problems and today's risk, and write nothing"))
+    check = command("check", "report the input's problems, today's risk and what to expect, and write nothing")
+    _add_job(check)
+    check.add_argument("--private", metavar="DIR", help="the folder of the series to judge the snapshot against")
 
     anonymize = command("anonymize", "anonymize the input, verify the result and publish it")
     _add_job_and_folders(anonymize)

@@ -1,6 +1,7 @@
 """`kmfc check`: what the input holds, how exposed its people are today, and whether the promise can be met."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -8,6 +9,8 @@ import pyarrow.compute as pc
 from pyspark.sql import SparkSession, Window
 from pyspark.sql import functions as F
 
+from kmfc_spark.cli.summary import SERIES_LABELS
+from kmfc_spark.clustering.find import forecast
 from kmfc_spark.errors import PromiseError
 from kmfc_spark.graph.pack import PackedGraph, pack
 from kmfc_spark.input.column_profiles import PLACEHOLDERS
@@ -15,7 +18,14 @@ from kmfc_spark.input.reading import read_snapshot
 from kmfc_spark.input.snapshot import Snapshot
 from kmfc_spark.job.names import some
 from kmfc_spark.job.settings import Job
-from kmfc_spark.rules.feasibility import needed_cluster_size
+from kmfc_spark.release.advice import advise
+from kmfc_spark.secret import Secret
+from kmfc_spark.series import position
+from kmfc_spark.series.membership import next_membership
+from kmfc_spark.series.newcomers import cluster_newcomers
+from kmfc_spark.series.past import Past, recall
+from kmfc_spark.storage import files
+from kmfc_spark.storage.private import PrivateFolder
 
 _CLEANING = {
     "merged_node_rows": "repeated node rows, merged",
@@ -25,6 +35,8 @@ _CLEANING = {
     "loops": "loops, dropped",
     "merged_repeats": "repeated or reversed edges, merged",
 }
+# The shares from which rare values, and people who wait, are worth a line.
+_MANY_RARE, _MANY_WAITING = 0.05, 0.02
 
 
 class Exposure(NamedTuple):
@@ -40,14 +52,13 @@ def run(spark: SparkSession, job: Job) -> str:
         sections = {
             "Input": list(_input(snapshot, graph, job)),
             "Risk today, with only the ids removed": list(_risk(snapshot, graph, job.privacy.k)),
-            "Worth a look": list(_doubts(graph)),
+            "Worth a look": list(_doubts(graph, job.privacy.k)),
         }
         report = "".join("\n  ".join([title, *lines]) + "\n\n" for title, lines in sections.items() if lines)
         try:
-            size = needed_cluster_size(graph, job.privacy)
+            return report + "\n".join(_outlook(spark, snapshot, graph, job))
         except PromiseError as error:
             raise PromiseError(f"The promise cannot be met.\n\n{report}{error}") from None
-    return report + _outlook(snapshot, job, size)
 
 
 def exposures(snapshot: Snapshot, graph: PackedGraph, k: int) -> dict[str, Exposure]:
@@ -72,13 +83,16 @@ def exposures(snapshot: Snapshot, graph: PackedGraph, k: int) -> dict[str, Expos
 def _input(snapshot: Snapshot, graph: PackedGraph, job: Job) -> Iterator[str]:
     yield f"{graph.node_count:,} nodes" + (f" and {graph.edge_count:,} edges" if job.edges else "")
     counts = {**snapshot.counts, **graph.counts}
-    yield from (f"{what}: {counts[name]:,}" for name, what in _CLEANING.items() if counts.get(name))
+    cleaning = {name: count for name, count in counts.items() if count and name != "one_way"}
+    yield from (f"{_CLEANING.get(name, name.replace('_', ' '))}: {count:,}" for name, count in cleaning.items())
     if job.edges and (one_way := counts["one_way"]):
         is_dropped = job.edges.direction == "mutual"
         share = one_way / (graph.edge_count + one_way * is_dropped)
         yield f"links listed one way only, {'dropped' if is_dropped else 'kept'}: {one_way:,} ({share:.1%})"
     for role, columns in (("quasi-identifiers", snapshot.quasi_identifiers), ("sensitive", snapshot.sensitive)):
         yield f"{role}: {some((column.name for column in columns), 20) or 'none'}"
+    if snapshot.synthetic:
+        yield f"made up only: {some((column.name for column in snapshot.synthetic), 20)}"
     yield f"dropped, as the job does not list them: {some(snapshot.dropped_columns, 200) or 'none'}"
 
 
@@ -90,25 +104,55 @@ def _risk(snapshot: Snapshot, graph: PackedGraph, k: int) -> Iterator[str]:
         )
 
 
-def _doubts(graph: PackedGraph) -> Iterator[str]:
+def _doubts(graph: PackedGraph, k: int) -> Iterator[str]:
     """What is legal, but may not be what the user means."""
-    columns = [*graph.profile.quasi_identifiers, *graph.profile.sensitive]
-    if empty := [column.name for column, values in columns if not len(values.known)]:
+    if empty := [column.name for column, _, values in graph.profile.listed if len(values.counts) == 1]:
         yield f"no value at all in {some(empty)}"
-    for column, values in graph.profile.sensitive:
-        if column.kind == "categorical":
-            lowered = pc.utf8_lower(values.known)
-            if twins := len(lowered) - len(lowered.unique()):
-                yield f"{twins:,} of the values of `{column.name}` differ from another only in case, and count toward l"
-            if pc.any(pc.is_in(lowered, pa.array(PLACEHOLDERS))).as_py():
-                yield f"`{column.name}` has a value like n/a, which counts toward l unless `missing` lists it"
+    for column, _, values in graph.profile.listed:
+        rare = values.counts[:-1][values.counts[:-1] < k].sum() / graph.node_count
+        if column.kind == "categorical" and rare >= _MANY_RARE:
+            yield f"{rare:.0%} of people have a value of `{column.name}` with under {k} holders, which is never named"
+    for column, _, values in graph.profile.sensitive:
+        lowered = pc.utf8_lower(values.texts)
+        if twins := len(lowered) - len(lowered.unique()):
+            yield f"{twins:,} of the values of `{column.name}` differ from another only in case, and count toward l"
+        if pc.any(pc.is_in(lowered, pa.array(PLACEHOLDERS))).as_py():
+            yield f"`{column.name}` has a value like n/a, which counts toward l unless `missing` lists it"
 
 
-def _outlook(snapshot: Snapshot, job: Job, size: int) -> str:
-    privacy = job.privacy
-    if not snapshot.sensitive:
-        return f"k = {privacy.k} can be met, with clusters of about {size:,}. Nothing is sensitive: no l or t."
-    limits = sorted({privacy.t_for(column.name, column.kind) for column in snapshot.sensitive})
-    asked = f"k = {privacy.k}, l = {privacy.l} and t = {' or '.join(map(str, limits))}"
-    why = " It is l and t that make them larger than k." if size > privacy.k else ""
-    return f"{asked} can be met, with clusters of about {size:,}.{why}"
+def _outlook(spark: SparkSession, snapshot: Snapshot, graph: PackedGraph, job: Job) -> Iterator[str]:
+    """What anonymize would do. The private folder is only read, so it is not locked."""
+    private = PrivateFolder(files.folder(spark, job.output.private), lambda: None) if job.output.private else None
+    earlier = position.earlier_release(private, job, snapshot) if private else None
+    if private is None or earlier is None:
+        secret = Secret(b"", job, graph.fingerprint)
+        return _first_release(graph, recall(None, graph, job.privacy, secret), job, secret)
+    secret = Secret(private.key(), job, graph.fingerprint, earlier.record["run_id"])
+    past = recall(position.read_state(earlier, snapshot), graph, job.privacy, secret)
+    return _later_release(graph, past, job, secret)
+
+
+def _first_release(graph: PackedGraph, past: Past, job: Job, secret: Secret) -> Iterator[str]:
+    k, rules, expected = job.privacy.k, past.rules, forecast(graph, past.columns, past.rules, job, secret)
+    sizes = f"with clusters of about {expected.typical_cluster:,}, and the largest about {expected.largest_cluster:,}."
+    if past.columns.sensitive:
+        l, t = (" or ".join(f"{limit:g}" for limit in sorted(set(limits))) for limits in (rules.l, rules.t))
+        why = " It is l, t and max_gain that make them larger than k." if expected.typical_cluster > k else ""
+        yield f"k = {k}, l = {l}, t = {t} and max_gain = {rules.gain:.3g} can be met, {sizes}{why}"
+    else:
+        yield f"k = {k} can be met, {sizes} Nothing is sensitive: no l or t."
+    degree = expected.loss["degree"] if job.edges else None
+    for problem, remedy in advise(k, expected.largest_cluster, expected.loss["columns"], degree):
+        yield f"\nExpect this: {problem}\n  {remedy}"
+
+
+def _later_release(graph: PackedGraph, past: Past, job: Job, secret: Secret) -> Iterator[str]:
+    found = cluster_newcomers(graph, past, job, secret, lambda _: nullcontext())
+    counts = next_membership(graph, past, found, job.privacy, secret).counts
+    yield f"This snapshot can continue the series in {job.output.private}:"
+    yield from (f"  {label}: {counts[name]:,}" for name, label in SERIES_LABELS.items() if name in counts)
+    if counts["held_back"] > _MANY_WAITING * graph.node_count + job.privacy.k:
+        yield (
+            "\nMany newcomers would wait, as their sensitive values are unlike those of the first release, to which "
+            "t and max_gain refer. Only --new-series takes today's values as the measure."
+        )

@@ -125,7 +125,7 @@ def _erase(options: Namespace, session: Session) -> str:
 
 
 def _check(options: Namespace, session: Session) -> str:
-    job = load_job(options.job, overrides=options.overrides, needs_output=False)
+    job = load_job(options.job, private=options.private, overrides=options.overrides, needs_output=False)
     spark = session.start(reads=job.input_paths)
     from kmfc_spark.cli import check
 
