@@ -1,63 +1,8 @@
-"""The mathematics of L and T, for all the clusters of a bucket at once."""
+"""The mathematics of L, T and gain, for many clusters at once. A value is a rank from 0, and -1 where it is missing."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from kmfc_spark.audit.arrays import Clusters, find, numbers, pair, runs, unpair
-
-
-class Domain(NamedTuple):
-    """A sensitive column's distinct known values in order, and how often the reference and the input hold each.
-
-    The reference is what T refers to: the release itself, or the first of its series.
-    """
-
-    values: pa.Array
-    reference: np.ndarray
-    true: np.ndarray
-
-    @classmethod
-    def of(cls, published: Sequence[pa.Table], true: Sequence[pa.Table], first: Sequence[pa.Table] = ()) -> "Domain":
-        """Add up the results of `count_values`."""
-        chunks = [chunk for table in (*published, *true, *first) for chunk in table["value"].chunks]
-        values = pc.unique(pa.chunked_array(chunks)).sort()
-
-        def total(tables: Sequence[pa.Table]) -> np.ndarray:
-            counts = np.zeros(len(values), np.int32)
-            for table in tables:
-                counts[_ranks(values, table["value"])] += np.asarray(table["count"])
-            return counts
-
-        return cls(values, total(first or published), total(true))
-
-    def ranks(self, column: pa.ChunkedArray) -> np.ndarray:
-        """Each cell's place among the values, or -1 where it is missing."""
-        return _ranks(self.values, column)
-
-
-def count_values(column: pa.ChunkedArray) -> pa.Table:
-    if _is_text(column):
-        known = column.drop_null()
-    else:
-        values, is_known = numbers(column)
-        known = pa.array(values[is_known])
-    counted = pc.value_counts(known)
-    return pa.table({"value": counted.field("values"), "count": counted.field("counts").cast(pa.int32())})
-
-
-def _is_text(column: pa.Array | pa.ChunkedArray) -> bool:
-    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-
-
-def _ranks(ordered: pa.Array, column: pa.ChunkedArray) -> np.ndarray:
-    if _is_text(column):
-        return np.asarray(pc.index_in(column, ordered).fill_null(-1))
-    values, known = numbers(column)
-    return np.where(known, find(np.asarray(ordered), values), -1)
 
 
 class Histograms(NamedTuple):
@@ -70,11 +15,9 @@ class Histograms(NamedTuple):
     sizes: np.ndarray
 
     @classmethod
-    def of(cls, ranks: np.ndarray, clusters: Clusters) -> "Histograms":
-        known = ranks >= 0
-        keys = np.sort(pair(clusters.of_row[known], ranks[known]))
-        starts, times = runs(keys)
-        return cls(*unpair(keys[starts]), times, clusters.sizes)
+    def of(cls, clusters: np.ndarray, ranks: np.ndarray, cluster_count: int) -> "Histograms":
+        keys, times = np.unique(_pair(clusters, ranks)[ranks >= 0], return_counts=True)
+        return cls(keys >> 32, keys & 0xFFFFFFFF, times, np.bincount(clusters, minlength=cluster_count))
 
     def total(self, by_entry: np.ndarray) -> np.ndarray:
         return np.bincount(self.cluster, by_entry, len(self.sizes))
@@ -86,6 +29,10 @@ class Histograms(NamedTuple):
     @property
     def known(self) -> np.ndarray:
         return self.total(self.times)
+
+
+def _pair(clusters: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    return clusters.astype(np.int64) << 32 | ranks
 
 
 def entropy(histograms: Histograms) -> np.ndarray:
@@ -102,16 +49,24 @@ def head_and_tail(histograms: Histograms, l: int) -> tuple[np.ndarray, np.ndarra
 
 def changed_cells(published: Histograms, true: Histograms) -> np.ndarray:
     """The fewest cells of each cluster that must change for its true values to be among the published ones."""
-    places = find(pair(true.cluster, true.rank), pair(published.cluster, published.rank))
-    true_times = np.append(true.times, 0)[places]
-    kept = published.total(np.minimum(published.times, true_times))
+    keys = _pair(published.cluster, published.rank), _pair(true.cluster, true.rank)
+    _, here, there = np.intersect1d(*keys, assume_unique=True, return_indices=True)
+    kept = np.bincount(true.cluster[there], np.minimum(published.times[here], true.times[there]), len(true.sizes))
     kept_missing = np.minimum(published.sizes - published.known, true.sizes - true.known)
     return (true.sizes - kept - kept_missing).astype(np.int64)
 
 
+def gain(histograms: Histograms, overall: np.ndarray, row_count: int) -> np.ndarray:
+    """The most by which a value's share in each cluster passes its share in a table with `row_count` rows."""
+    gains = np.zeros(len(histograms.sizes))
+    shares = histograms.times / histograms.sizes[histograms.cluster]
+    np.maximum.at(gains, histograms.cluster, shares - overall[histograms.rank] / row_count)
+    return gains
+
+
 def distance(histograms: Histograms, overall: np.ndarray, row_count: int, ordered: bool) -> np.ndarray:
     """Each cluster's t, from the counts by rank of a table with `row_count` rows."""
-    missing_gap = np.abs(histograms.known / histograms.sizes - overall.sum() / row_count)
+    missing_gap = np.abs(histograms.known / histograms.sizes.clip(1) - overall.sum() / row_count)
     if ordered:
         return np.maximum(_ordered_distance(histograms, overall), missing_gap)
     expected = overall[histograms.rank] / row_count
@@ -134,7 +89,7 @@ def _ordered_distance(histograms: Histograms, overall: np.ndarray) -> np.ndarray
     total = cumulative[-1]
 
     cluster = histograms.cluster
-    firsts, lengths = runs(cluster)
+    _, firsts, lengths = np.unique(cluster, return_index=True, return_counts=True)
     running = np.cumsum(histograms.times)
     before = np.repeat(running[firsts] - histograms.times[firsts], lengths)
     level = (running - before) / histograms.known[cluster] * total

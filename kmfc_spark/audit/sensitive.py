@@ -1,78 +1,155 @@
-"""L, T and the limits on edits, for one sensitive column in one bucket of clusters."""
+"""L, T, gain and the limits on edits: each cluster is measured in each sensitive column, and then held to the rules."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql.functions import expr
 
-from kmfc_spark.audit.distributions import Domain, Histograms, changed_cells, distance, entropy, head_and_tail
-from kmfc_spark.audit.findings import TOLERANCE, Findings
-from kmfc_spark.release.manifest import Promise, Role
+from kmfc_spark.audit import distributions
+from kmfc_spark.audit.distributions import Histograms
+from kmfc_spark.audit.domains import Domain
+from kmfc_spark.audit.verdict import TOLERANCE, Faults
+from kmfc_spark.release.manifest import Asked, Promise
 
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
-class SensitiveColumn(NamedTuple):
-    role: Role
-    domain: Domain
-    reference_rows: int
-    input_rows: int
-    is_later_release: bool
+# Each measure of the summaries below, by column.
+Measures = Mapping[str, dict[str, float]]
 
-    def from_reference(self, histograms: Histograms) -> np.ndarray:
-        return distance(histograms, self.domain.reference, self.reference_rows, self.role.kind != "categorical")
-
-    def from_input(self, histograms: Histograms) -> np.ndarray:
-        return distance(histograms, self.domain.true, self.input_rows, self.role.kind != "categorical")
-
-
-def check_published(column: SensitiveColumn, published: Histograms, promise: Promise, findings: Findings) -> None:
-    name = column.role.name
-    _check_diversity(name, published, promise, findings)
-    distances = column.from_reference(published)
-    findings.note_most(("t", name), distances)
-    _check_closeness(name, distances, "first release" if column.is_later_release else "release", promise, findings)
-
-
-def check_truth(
-    column: SensitiveColumn, published: Histograms, true: Histograms, promise: Promise, findings: Findings
-) -> None:
-    """`true` is of each cluster's real members."""
-    name = column.role.name
-    findings.note_least(("true_l", name), true.distinct)
-    findings.note_most(("true_t", name), column.from_input(true))
-    edits = changed_cells(published, true)
-    findings.totals["edited_cells", name] += edits.sum()
-    if column.is_later_release:
-        # Its values were fixed, under the rules below, against the input of an earlier day.
-        return
-    distances = column.from_input(published)
-    findings.note_most(("t_against_input", name), distances)
-    _check_closeness(name, distances, "input", promise, findings)
-    if promise.max_edited < 1:
-        findings.fault(f"Edits: clusters with more than one falsified cell of {name!r}", edits > 1)
-        findings.fault(
-            f"Edits: clusters where an edit hides that the true values of {name!r} are all the same",
-            (edits > 0) & (true.distinct < 2),
-        )
+# `head` and `tail` are r_1 and r_l + ... + r_m. `input_` is the published values against the input's distribution.
+_OF_THE_RELEASE = ("column", "asked_l", "asked_t", "is_newcomers", "l", "entropy", "head", "tail", "t", "gain")
+_OF_THE_INPUT = ("people", "input_t", "input_gain", "edits", "true_l", "true_t")
+_SUMMARY = {
+    "l": "bigint(min(l))",
+    "t": "max(t)",
+    "gain": "max(gain)",
+    "entropy_l": "exp(min(entropy))",
+    "c": "max(try_divide(head, tail))",
+}
+_PRIVATE_SUMMARY = {
+    "edited_cells": "bigint(sum(edits))",
+    "t_against_input": "max(input_t)",
+    "true_l": "bigint(min(IF(people > 0, true_l, NULL)))",
+    "true_t": "max(IF(people > 0, true_t, NULL))",
+}
 
 
-def _check_closeness(name: str, distances: np.ndarray, table: str, promise: Promise, findings: Findings) -> None:
-    t = promise.t[name]
-    findings.fault(
-        f"T: clusters further than {t} from the {table}'s distribution of {name!r}", distances > t + TOLERANCE
-    )
-
-
-def _check_diversity(name: str, histograms: Histograms, promise: Promise, findings: Findings) -> None:
-    l = promise.l
-    findings.note_least(("l", name), histograms.distinct)
-    findings.fault(f"L: clusters with fewer than {l} distinct values of {name!r}", histograms.distinct < l)
-    if promise.diversity == "entropy":
-        entropies = entropy(histograms)
-        findings.note_least(("entropy_l", name), np.exp(entropies))
-        findings.fault(f"L: clusters whose entropy of {name!r} is below log {l}", entropies < np.log(l) - TOLERANCE)
-    elif promise.diversity == "recursive":
-        head, tail = head_and_tail(histograms, l)
-        findings.note_most(("c", name), head[tail > 0] / tail[tail > 0])
+def _rules(promise: Promise, saw_input: bool) -> dict[str, str]:
+    """Each fault, and when a cluster has it."""
+    asked, reference = promise.asked, "first release" if promise.is_later else "release"
+    limit_t, limit_gain = f"asked_t + {TOLERANCE}", asked.max_gain + TOLERANCE
+    gain = f"Gain: clusters where a value of {{name}} is over {asked.max_gain:g} more common than in the"
+    rules = {
+        "L: clusters with fewer than {l} distinct values of {name}": "l < asked_l",
+        f"T: clusters further than {{t}} from the {reference}'s distribution of {{name}}": f"t > {limit_t}",
+        f"{gain} {reference}": f"gain > {limit_gain}",
+    }
+    if asked.diversity == "entropy":
+        rules["L: clusters whose entropy of {name} is below log {l}"] = f"entropy < ln(asked_l) - {TOLERANCE}"
+    if asked.diversity == "recursive":
         # The inequality is strict and the counts are whole, so a tolerance would only let equality through.
-        findings.fault(
-            f"L: clusters that are not recursively ({promise.c:g}, {l})-diverse in {name!r}", head >= promise.c * tail
+        rules[f"L: clusters that are not recursively ({asked.c:g}, {{l}})-diverse in {{name}}"] = (
+            f"head >= {asked.c}D * tail"
         )
+    if saw_input and promise.is_later:
+        rules["Edits: new clusters with a falsified cell of {name}"] = "is_newcomers > 0 AND edits > 0"
+    elif saw_input:
+        rules["T: clusters further than {t} from the input's distribution of {name}"] = f"input_t > {limit_t}"
+        rules[f"{gain} input"] = f"input_gain > {limit_gain}"
+        if asked.max_edited < 1:
+            rules["Edits: clusters with more than one falsified cell of {name}"] = "edits > 1"
+            rules["Edits: clusters where an edit hides that the true values of {name} are all the same"] = (
+                "edits > 0 AND true_l < 2"
+            )
+    return rules
+
+
+def published_cell(domain: Domain) -> str:
+    """SQL over the members for what `Domain.ranks` takes."""
+    at = domain.position
+    return f"IF(isnull(made_numbers[{at}]), NULL, lows[{at}])" if domain.is_banded else f"sets[{at}][0]"
+
+
+def check_sensitive(
+    members: DataFrame, domains: Sequence[Domain], promise: Promise, input_rows: int | None, faults: Faults
+) -> Measures:
+    """`input_rows` is None where the input is not seen."""
+    summary = _SUMMARY | (_PRIVATE_SUMMARY if input_rows else {})
+    found: dict[str, dict[str, float]] = {measure: {} for measure in summary}
+    if not domains:
+        return found
+    cells = ["is_newcomers", "isnotnull(person) AS is_person"]
+    for at, domain in enumerate(domains):
+        true = f"get({'true_numbers' if domain.is_banded else 'true_texts'}, {domain.position})"
+        cells += [f"{published_cell(domain)} AS published{at}", f"{true} AS true{at}"]
+    clusters = members.selectExpr("cluster", f"struct({', '.join(cells)}) AS member").groupBy("cluster")
+    names = _OF_THE_RELEASE + (_OF_THE_INPUT if input_rows else ())
+    measured = (
+        clusters.agg(expr("collect_list(member) AS members"))
+        .select("members")
+        .mapInArrow(partial(_measure, domains, promise.asked, input_rows), ", ".join(f"{n} double" for n in names))
+    )
+    rules = _rules(promise, input_rows is not None)
+    totals = [*summary.values(), *(f"count_if({broken})" for broken in rules.values())]
+    for column, *values in sorted(measured.groupBy("column").agg(*map(expr, totals)).collect()):
+        name = domains[int(column)].column.role.name
+        for measure, value in zip(summary, values, strict=False):
+            # Rounded, so that the manifest does not depend on the order of a sum.
+            found[measure] |= {} if value is None else {name: round(value, 12)}
+        for what, count in zip(rules, values[len(summary) :], strict=True):
+            faults.add(what.format(name=repr(name), l=promise.asked.l_of(name), t=promise.asked.t[name]), count)
+    if input_rows and not promise.is_later:
+        allowed = int(promise.asked.max_edited * input_rows + TOLERANCE)
+        for name, edits in found["edited_cells"].items():
+            faults.add(
+                f"Edits: falsified cells of {name!r}, where max_edited allows {allowed:,}", (edits > allowed) * edits
+            )
+    return found
+
+
+def _measure(
+    domains: Sequence[Domain], asked: Asked, input_rows: int | None, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """One row for each cluster and column. It is in arrays as the ordered distance needs searches that SQL lacks."""
+    for batch in filter(len, batches):
+        members, count = batch["members"].flatten(), len(batch)
+        clusters, is_person = (
+            np.asarray(pc.list_parent_indices(batch["members"])),
+            np.asarray(members.field("is_person")),
+        )
+        is_newcomers = np.bincount(clusters, np.asarray(members.field("is_newcomers")))
+        for at, domain in enumerate(domains):
+            role = domain.column.role
+            l, is_ordered = asked.l_of(role.name), role.kind != "categorical"
+            published = Histograms.of(clusters, domain.ranks(members.field(f"published{at}")), count)
+            head, tail = distributions.head_and_tail(published, l)
+            measures = {
+                "column": at,
+                "asked_l": l,
+                "asked_t": asked.t[role.name],
+                "is_newcomers": is_newcomers,
+                "l": published.distinct,
+                "entropy": distributions.entropy(published),
+                "head": head,
+                "tail": tail,
+                "t": distributions.distance(published, domain.reference, domain.reference_rows, is_ordered),
+                "gain": distributions.gain(published, domain.reference, domain.reference_rows),
+            }
+            if input_rows:
+                true = Histograms.of(clusters[is_person], domain.ranks(members.field(f"true{at}"))[is_person], count)
+                measures |= {
+                    "people": true.sizes,
+                    "input_t": distributions.distance(published, domain.true, input_rows, is_ordered),
+                    "input_gain": distributions.gain(published, domain.true, input_rows),
+                    "edits": distributions.changed_cells(published, true),
+                    "true_l": true.distinct,
+                    "true_t": distributions.distance(true, domain.true, input_rows, is_ordered),
+                }
+            yield pa.RecordBatch.from_pydict({name: np.full(count, cells, float) for name, cells in measures.items()})

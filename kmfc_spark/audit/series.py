@@ -1,101 +1,160 @@
-"""A later release of a series: nobody's cluster changes its values, and T refers to the first release."""
+"""A later release against the earlier state: rows never change, and nobody is ever in two clusters.
+
+Tokens come from the key, which never leaves the driver. So these checks are in pandas, on a few numbers a person.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 
-from kmfc_spark.audit.arrays import find
-from kmfc_spark.audit.findings import TOLERANCE, Findings
-from kmfc_spark.audit.sensitive import SensitiveColumn
+from kmfc_spark.audit import members as member_tables
+from kmfc_spark.audit.domains import Domain
+from kmfc_spark.audit.files import open_table
+from kmfc_spark.audit.members import Layout, to_arrow
+from kmfc_spark.audit.sensitive import published_cell
+from kmfc_spark.audit.verdict import Faults
 from kmfc_spark.errors import JobError
-from kmfc_spark.release.manifest import Role
+from kmfc_spark.release.manifest import Manifest, Promise, count_step
+from kmfc_spark.storage.files import Folder
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+# The cluster of a person who is in no row.
+NO_ROW = -1
 
-class Series(NamedTuple):
-    """What the gate needs for a release that is not the first."""
 
-    # The last release's `Draft.state`, and its `Verdict.to_json()`.
-    state: DataFrame
-    verdict: Mapping[str, Any]
-    # From xxhash64(source_id) to the state's `person`. It is called on the driver only.
+class SeriesFiles(NamedTuple):
+    """What the gate needs of a job that forms a series."""
+
+    # From xxhash64(source_id) to the state's `person`.
     tokens: Callable[[np.ndarray], np.ndarray]
-    # What the draft claims: stand_ins, stale, held_back and fewest_real_members.
-    counts: Mapping[str, int]
-
-    @property
-    def first_edited_cells(self) -> int:
-        loss = self.verdict["loss"]
-        return int(loss.get("first_edited_cells", sum(loss["edited_cells"].values())))
-
-    def statement(self, max_stale: float, columns: Sequence[SensitiveColumn]) -> dict[str, Any]:
-        """The manifest's `series`."""
-        return {
-            "number": self.verdict.get("series", {}).get("number", 1) + 1,
-            "max_stale": max_stale,
-            **{name: int(self.counts[name]) for name in ("stand_ins", "stale", "held_back", "fewest_real_members")},
-            "reference": {column.role.name: _write_reference(column) for column in columns},
-        }
+    # The state that this run wrote. A trial has none.
+    state: Folder | None
+    # The state that the last release left, in either format, and that release's manifest.
+    earlier: Folder | None = None
+    earlier_manifest: Manifest | None = None
 
 
-def row_hash(columns: Sequence[str]) -> str:
-    """SQL for one number that stands for a row's values. xxhash64 skips nulls, so their places are hashed too."""
-    return f"xxhash64({', '.join(f'{column}, isnull({column})' for column in columns)}) AS row_hash"
+class Earlier(NamedTuple):
+    # By person, for all who were ever in a row: their cluster, or NO_ROW if it is retired.
+    cluster_of: pd.Series
+    # By cluster. Format 1 has none, as its rows are written anew.
+    signatures: pd.Series | None
+    # The earlier nodes or, in format 1, the state's seats.
+    rows: DataFrame
 
 
-def cluster_hashes(cluster_of: np.ndarray, row_hashes: pa.ChunkedArray | np.ndarray) -> np.ndarray:
-    """For each row, a number that stands for the multiset of its cluster's rows."""
-    sums = np.zeros(cluster_of.max(initial=0) + 1, np.int64)
-    np.add.at(sums, cluster_of, np.asarray(row_hashes))
-    return sums[cluster_of]
+def read_people(people: DataFrame) -> pd.DataFrame:
+    # pandas would make floats of longs that hold a null.
+    columns = (
+        "coalesce(person, 0) AS person",
+        "isnotnull(person) AS is_known",
+        f"coalesce(cluster, {NO_ROW}) AS cluster",
+    )
+    flags = (f"coalesce({flag}, false) AS {flag}" for flag in ("present", "waiting"))
+    return to_arrow(people.selectExpr(*columns, *flags, "coalesce(degree, -1) AS degree")).to_pandas()
 
 
-def check_invariance(state: pa.Table, people: np.ndarray, hashes_now: np.ndarray, findings: Findings) -> None:
-    """`people` are the tokens of those published, and `hashes_now` the hashes of their clusters."""
-    seats = state.filter(state["cluster"].is_valid()).sort_by("seat")
-    hashes_before = cluster_hashes(np.unique(seats["cluster"], return_inverse=True)[1], seats["row_hash"])
-    known = state.filter(state["person"].is_valid())
-    order = np.argsort(people)
-    places = find(people[order], np.asarray(known["person"]))
-    last_seats = find(np.asarray(seats["seat"]), np.asarray(known["seat"]))[places >= 0]
-    moved = (last_seats < 0) | (hashes_before[last_seats] != hashes_now[order[places[places >= 0]]])
-    findings.fault("Series: people whose cluster holds other sensitive values than before", moved)
+def _stored(folder: Folder) -> DataFrame:
+    if table := open_table(folder, None, Faults()):
+        return table.frame
+    raise JobError(f"The series' state at {folder} is damaged. Restore it from a backup.")
 
 
-def judge_statement(statement: Mapping[str, Any], node_count: int, findings: Findings) -> None:
-    allowed = int(statement["max_stale"] * node_count + TOLERANCE)
-    if (needed := statement["stand_ins"] + statement["stale"]) > allowed:
-        findings.fault(f"Series: stand-ins and stale values, where max_stale allows {allowed:,}", needed)
+def read_earlier(state: Folder, manifest: Manifest, nodes: DataFrame, layout: Layout) -> Earlier:
+    """`nodes` are today's."""
+    if manifest.format_version == 1:
+        rows = _stored(state)
+        # One who left has only the number of their last seat.
+        seats = rows.where("isnotnull(cluster)")
+        known = rows.where("isnotnull(person)").select("person", "seat").join(seats.select("seat", "cluster"), "seat")
+        return Earlier(to_arrow(known).to_pandas().set_index("person")["cluster"], None, seats)
+    people, rows = read_people(_stored(state / "people")), _stored(state / "nodes")
+    # A column of whole numbers may since have come to hold fractions, and synthetic columns may come and go.
+    types = dict(rows.dtypes)
+    rows = rows.selectExpr(*(member_tables.converted(name, types.get(name), kind) for name, kind in nodes.dtypes))
+    cells = member_tables.with_nobody(member_tables.with_degrees(member_tables.published_cells(rows, layout), None))
+    had_a_row = people[people["is_known"] & ~people["waiting"]]
+    return Earlier(had_a_row.set_index("person")["cluster"], member_tables.clusters_of(cells)["signature"], rows)
 
 
-def _write_reference(column: SensitiveColumn) -> dict[str, Any]:
-    counts = column.domain.reference
-    values = column.domain.values.filter(counts > 0)
-    if column.role.kind == "date":
-        values = values.cast(pa.date32()).cast(pa.string())
-    missing = column.reference_rows - int(counts.sum())
-    return {"values": values.to_pylist(), "counts": counts[counts > 0].tolist(), "missing": missing}
+def check_continuity(cluster_of: pd.Series, clusters: pd.DataFrame, earlier: Earlier, faults: Faults) -> pd.Index:
+    """`cluster_of` is by person, for those in today's rows. Gives the clusters of newcomers."""
+    is_newcomer = ~cluster_of.index.isin(earlier.cluster_of.index)
+    newcomers = cluster_of[is_newcomer].value_counts()
+    is_mixed = newcomers != clusters["size"][newcomers.index]
+    faults.add("Series: clusters that hold newcomers beside other nodes", is_mixed.sum())
+
+    moves = _moves(cluster_of, earlier)
+    is_retired = moves["before"] == NO_ROW
+    faults.add("Series: clusters that hold people of a retired one", is_retired.sum())
+    moves = moves[~is_retired]
+    faults.add("Series: earlier clusters that are split", moves["before"].duplicated().sum())
+    if earlier.signatures is not None:
+        faults.add("Series: earlier clusters that are joined", moves["now"].duplicated().sum())
+        is_changed = (
+            earlier.signatures.reindex(moves["before"], fill_value=0).to_numpy() != clusters["signature"][moves["now"]]
+        )
+        # A cluster whose people have all left can be told by its row alone.
+        unclaimed = Counter(earlier.signatures.drop(moves["before"], errors="ignore"))
+        invented = Counter(clusters["signature"][clusters["people"] == 0]) - unclaimed
+        faults.add("Series: clusters whose size, row or sensitive values changed", is_changed.sum() + invented.total())
+    return newcomers.index
 
 
-def read_reference(statement: Mapping[str, Any], role: Role, value_type: pa.DataType) -> tuple[pa.Table, int]:
-    """A column's counts by value, in the form that `count_values` gives, and the first release's row count."""
-    try:
-        reference = statement["reference"][role.name]
-        if role.kind == "date":
-            values = pa.array(map(date.fromisoformat, reference["values"]), pa.date32())
-        else:
-            values = pa.array(reference["values"])
-        table = pa.table({"value": values.cast(value_type), "count": pa.array(reference["counts"], pa.int32())})
-        are_distinct = len(values.drop_null().unique()) == len(values)
-        if not (are_distinct and min(reference["counts"]) >= 1 and reference["missing"] >= 0):
-            raise ValueError
-        return table, sum(reference["counts"]) + reference["missing"]
-    except (KeyError, TypeError, ValueError, OverflowError, pa.ArrowException):
-        raise JobError(f"manifest.json has no sound series.reference for {role.name!r}") from None
+def _moves(cluster_of: pd.Series, earlier: Earlier) -> pd.DataFrame:
+    """The distinct pairs of a person's cluster `before` and `now`."""
+    return pd.concat({"before": earlier.cluster_of, "now": cluster_of}, axis=1, join="inner").drop_duplicates()
+
+
+def check_migration(
+    members: DataFrame,
+    cluster_of: pd.Series,
+    earlier: Earlier,
+    manifest: Manifest,
+    domains: Sequence[Domain],
+    faults: Faults,
+) -> None:
+    """A cluster keeps the sensitive values of its people's clusters of format 1, pooled or banded."""
+    becomes = _moves(cluster_of, earlier).drop_duplicates("before").set_index("before")["now"]
+    stored = [role.name for role in manifest.columns.sensitive]
+    for domain in domains:
+        role = domain.column.role
+        cell = member_tables.number(f"s{stored.index(role.name)}", role)
+        before = to_arrow(earlier.rows.selectExpr("cluster", f"double({cell})" if domain.is_banded else cell))
+        now = to_arrow(members.selectExpr("cluster", published_cell(domain)))
+        clusters = becomes.reindex(np.asarray(before["cluster"]), fill_value=NO_ROW)
+        owed = pd.DataFrame({"cluster": clusters.to_numpy(), "rank": domain.ranks(before[1].combine_chunks())})
+        held = pd.DataFrame({"cluster": np.asarray(now["cluster"]), "rank": domain.ranks(now[1].combine_chunks())})
+        lost = owed[owed["cluster"] != NO_ROW].value_counts().sub(held.value_counts(), fill_value=0)
+        faults.add(f"Series: values of {role.name!r} that a cluster of format 1 has lost", lost.clip(lower=0).sum())
+
+
+def check_statement(promise: Promise, exact: Mapping[str, int], last: Manifest, faults: Faults) -> None:
+    """`exact` has the counts that the gate found. What the manifest says must follow from them and from the last one."""
+    series, before, step = promise.series, last.series, count_step(promise.asked.k)
+    if series is None or series.number != (before.number if before else 1) + 1:
+        faults.add("Series: release numbers that do not follow the last")
+        return
+    for name, count in exact.items():
+        faults.add(f"Series: wrongly stated counts of {name}", getattr(series, name) != count // step * step)
+    if last.format_version > 1:
+        faults.add("Series: ids that are not the series'", before is None or before.id != series.id)
+        faults.add("Series: references that changed", last.is_later and last.reference != promise.reference)
+
+
+def check_first_reference(earlier: Earlier, layout: Layout, domains: Sequence[Domain], faults: Faults) -> None:
+    """The second release is the first to state the reference, which is the distribution of the release before it."""
+    cells = member_tables.published_cells(earlier.rows, layout)
+    for domain in domains:
+        counted = to_arrow(cells.selectExpr(f"{published_cell(domain)} AS cell").groupBy("cell").count())
+        counts = np.asarray(counted["count"])
+        found = domain.counting(counted["cell"].combine_chunks(), counts)
+        is_right = np.array_equal(found, domain.reference) and counts.sum() == domain.reference_rows
+        faults.add(f"Series: references of {domain.column.role.name!r} that are not the first release's", not is_right)

@@ -1,115 +1,200 @@
-"""The two audits: of the published tables alone, and of a staged release beside its input.
-
-Both take a census of the nodes, then shuffle everything once into buckets of whole clusters and check each bucket.
-"""
+"""What a release's files show by themselves. The gate takes the same steps, with the input beside them."""
 
 from __future__ import annotations
 
-import pickle
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
+import pandas as pd
 
-from kmfc_spark.audit import blocks, routing
-from kmfc_spark.audit.bucket import BucketCheck
-from kmfc_spark.audit.census import Census, Input, Sources, take_census
-from kmfc_spark.audit.findings import Findings
-from kmfc_spark.audit.schema import schema_failures
-from kmfc_spark.audit.series import Series
-from kmfc_spark.audit.verdict import Truth, Verdict, fault_lines, judge, stopped
-from kmfc_spark.job.settings import Edges, Job
-from kmfc_spark.release.manifest import Promise
+from kmfc_spark.audit import domains, files, format1, ranges, sets, weights
+from kmfc_spark.audit.domains import Domain
+from kmfc_spark.audit.files import Table
+from kmfc_spark.audit.holders import Holders
+from kmfc_spark.audit.members import Layout, clusters_of, name_what_differs, published_cells, with_degrees, with_nobody
+from kmfc_spark.audit.order import check_order
+from kmfc_spark.audit.sensitive import Measures, check_sensitive
+from kmfc_spark.audit.verdict import TOLERANCE, Faults, Verdict, not_checked
+from kmfc_spark.release import readme
+from kmfc_spark.release.manifest import Counts, Manifest, Promise, Reached
+from kmfc_spark.storage.files import Folder
+from kmfc_spark.storage.release import read_manifest
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from kmfc_spark.input.snapshot import Snapshot
-
-BUCKET_CELLS = 2_000_000
-_MOST_BUCKETS = 2**16
+# A task costs as much to start as some 50,000 cells do to check.
+_CELLS_A_TASK = 1_000_000
 
 
-def verify_tables(nodes: DataFrame, edges: DataFrame | None, promise: Promise) -> Verdict:
-    """Check what the published tables can show. The verdict's `not_checked` lists the rest."""
-    if failures := schema_failures(nodes, edges, promise):
-        return stopped(failures)
-    return _audit(nodes, edges, promise, 0 if edges is None else edges.count(), None)
+class Release(NamedTuple):
+    promise: Promise
+    layout: Layout
+    nodes: Table
+    edges: Table | None
+
+    def members(self) -> DataFrame:
+        return with_degrees(published_cells(self.nodes.frame, self.layout), self.edges and self.edges.frame)
 
 
-def gate(
-    nodes: DataFrame,
-    edges: DataFrame | None,
-    mapping: DataFrame,
-    snapshot: Snapshot,
-    job: Job,
-    weights: DataFrame | None = None,
-    series: Series | None = None,
+class Tallies(NamedTuple):
+    """By position in the layout; the domains by sensitive column."""
+
+    ranges: Sequence[Sequence[ranges.Range]]
+    sets: Sequence[Sequence[sets.Cell]]
+    domains: Sequence[Domain]
+
+
+def verify_release(
+    folder: Folder,
+    *,
+    k: int | None = None,
+    l: int | None = None,
+    t: float | None = None,
+    manifest: Manifest | None = None,
 ) -> Verdict:
-    """Check the whole promise. `weights` is as `Draft.weights`, and `series` is None for a first release."""
-    promise = Promise.of(job, snapshot)
-    failures = schema_failures(nodes, edges, promise) or list(_misfits(nodes, snapshot, promise, weights))
-    if failures:
-        return stopped(failures)
-    return _audit(nodes, edges, promise, snapshot.edge_rows, Input(mapping, snapshot, job, weights, series))
+    """Check a release of either format against its manifest, or against the k, l and t that are given.
+
+    `manifest` is for a staged folder that has none yet. The verdict's `not_checked` lists what the files cannot show.
+    """
+    stated, faults = manifest or Manifest.parse(read_manifest(folder)), Faults()
+    promise = stated.asking(k, l, t)
+    release = open_release(folder, promise, faults, is_staged=manifest is not None)
+    if release is None:
+        return faults.stopped()
+    edges = release.edges
+    with by_cluster(with_nobody(release.members()), release) as members:
+        clusters = check_clusters(members, release, faults)
+        members = members.selectExpr("*", "false AS is_new", "false AS is_newcomers")
+        tallies = check_columns(members, release, None, faults)
+        measures = check_sensitive(members, tallies.domains, promise, None, faults)
+        verdict = measured(release, clusters, measures)
+        if edges and promise.format_version == 1:
+            format1.check_edges(edges.frame, members, promise, verdict.reached, faults)
+        elif edges and promise.columns.weights:
+            weights.check_form(edges.frame, promise, faults)
+    if promise.series and promise.is_later:
+        check_stale((promise.series.stand_ins or 0) + (promise.series.stale or 0), release, faults)
+    lines = [*not_checked(promise, saw_input=False)]
+    if verdict.reached.get("link_limit") == "waived":
+        lines.append("The link limit: it is waived, because the graph is over 50% dense.")
+    if promise.format_version > 1 and (manifest is None or readme.README in folder.entries()):
+        lines += check_readme(folder, stated, faults)
+    failures = (*faults.lines(), *_misstatements(stated, verdict))
+    return replace(verdict, failures=failures, not_checked=tuple(lines), manifest=promise)
 
 
-def _misfits(nodes: DataFrame, snapshot: Snapshot, promise: Promise, weights: DataFrame | None) -> Iterator[str]:
-    published, true = dict(nodes.dtypes), dict(snapshot.nodes.dtypes)
-    for number, role in enumerate(promise.sensitive):
-        if published[role.name] != true[f"s{number}"]:
-            yield f"Format: {role.name!r} is {published[role.name]}, and {true[f's{number}']} in the input"
-    if promise.weights and weights is None:
-        yield "Weights: there is no witness for them"
+def open_release(folder: Folder, promise: Promise, faults: Faults, *, is_staged: bool) -> Release | None:
+    """None where the tables are so malformed that nothing more can be checked."""
+    files.check_contents(folder, promise, faults, is_staged=is_staged)
+    nodes = files.open_table(folder / "nodes", files.node_columns(promise), faults)
+    edges = files.open_table(folder / "edges", files.edge_columns(promise), faults) if promise.columns.edges else None
+    if nodes is None or (edges is None and promise.columns.edges):
+        return None
+    check_order(nodes, edges, faults, has_dense_ids=promise.format_version > 1)
+    return Release(promise, Layout.of(promise), nodes, edges) if nodes.rows else None
 
 
-def _audit(
-    nodes: DataFrame, edges: DataFrame | None, promise: Promise, edge_estimate: int, source: Input | None
-) -> Verdict:
-    findings = Findings()
-    census = take_census(nodes, promise, source, findings)
-    if census is None:
-        return stopped(fault_lines(findings))
+@contextmanager
+def by_cluster(members: DataFrame, release: Release) -> Iterator[DataFrame]:
+    """Each cluster in one partition, and cached, so that no later check joins or shuffles the nodes again."""
+    cells = release.nodes.rows * len(release.nodes.frame.columns)
+    cached = members.repartition(math.ceil(cells / _CELLS_A_TASK), "cluster").persist()
+    try:
+        yield cached
+    finally:
+        cached.unpersist()
 
-    # The reference may be large, and the executors get it with the census.
-    statement, promise = promise.stated_series, replace(promise, stated_series=None)
-    cluster_sizes = np.bincount(census.cluster_of)
-    cells = len(census.ids) * len(nodes.columns) + edge_estimate * (8 if promise.weights else 2)
-    # No more buckets than clusters, so that each bucket has nodes.
-    buckets = routing.Buckets(census.cluster_of, min(cells // BUCKET_CELLS + 1, len(cluster_sizes), _MOST_BUCKETS))
-    scans = [blocks.scan(nodes, partial(routing.published_nodes, census.ids, buckets))]
-    if edges is not None:
-        scans.append(blocks.scan(edges, partial(routing.published_edges, census.ids, buckets, promise)))
-    truth = None
-    if source is not None and census.sources is not None:
-        scans += _input_scans(source, census, census.sources, buckets, promise)
-        hierarchies = {c.name: c.hierarchy for c in source.snapshot.quasi_identifiers if c.hierarchy is not None}
-        truth = Truth(hierarchies, source.series.first_edited_cells if source.series else None)
-        statement = source.series.statement(source.job.privacy.max_stale, census.sensitive) if source.series else None
 
-    check = BucketCheck(
-        promise=promise,
-        cluster_of=census.cluster_of,
-        sensitive=census.sensitive,
-        has_input=source is not None,
-        stand_ins=census.stand_ins,
-        hierarchies=truth.hierarchies if truth else {},
-        edge_settings=(source.job.edges if source else None) or Edges(),
+def check_clusters(members: DataFrame, release: Release, faults: Faults) -> pd.DataFrame:
+    """K. Gives `clusters_of` the members."""
+    clusters, k = clusters_of(members), release.promise.asked.k
+    is_dense = clusters.index.max() == len(clusters) - 1 or release.promise.format_version == 1
+    if clusters.index.min() < 0 or not is_dense:
+        faults.add("Format: cluster numbers that are missing, negative or beyond the number of clusters")
+    faults.add(f"K: clusters with fewer than {k} nodes", (clusters["size"] < k).sum())
+    faults.add("K: clusters whose members differ in degree", (~clusters["has_one_degree"]).sum())
+    if differing := (~clusters["has_one_row"]).sum():
+        faults.add("K: clusters whose members differ in their quasi-identifiers", differing)
+        name_what_differs(members, release.layout, faults)
+    if release.edges:
+        faults.add("Format: ends of edges that are no node", max(2 * release.edges.rows - clusters["ends"].sum(), 0))
+    return clusters
+
+
+def check_columns(members: DataFrame, release: Release, holders: Holders | None, faults: Faults) -> Tallies:
+    """The form of every range, set and band. With the input's `holders`, also that no sensitive value is rare."""
+    promise, layout = release.promise, release.layout
+    of_numbers, of_texts, found = ranges.tally_ranges(members, layout), sets.tally_sets(members, layout), []
+    for at, (column, own) in enumerate(zip(layout.numbers, of_numbers, strict=True)):
+        faults.add(f"Format: nodes whose made-up {column.role.name!r} is not finite", sum(r.made_unsound for r in own))
+        if column.part == "row":
+            ranges.check_form(column.role, own, promise, faults)
+        elif column.part == "sensitive":
+            found.append(domains.of_bands(column, at, own, promise, holders, faults))
+    for at, (column, cells) in enumerate(zip(layout.texts, of_texts, strict=True)):
+        if column.part == "row":
+            sets.check_form(column.role, cells, promise, faults)
+        elif column.part == "sensitive":
+            found.append(domains.of_texts(column, at, cells, promise, holders, faults))
+    return Tallies(
+        of_numbers, of_texts, sorted(found, key=lambda own: promise.columns.sensitive.index(own.column.role))
     )
-    for pickled in blocks.map_buckets(scans, buckets.number, check):
-        findings.add(pickle.loads(pickled))
-    return judge(promise, cluster_sizes, findings, truth, statement or {})
 
 
-def _input_scans(
-    source: Input, census: Census, sources: Sources, buckets: routing.Buckets, promise: Promise
-) -> Iterator[DataFrame]:
-    snapshot = source.snapshot
-    people = snapshot.nodes.selectExpr("xxhash64(source_id) AS source", "*").drop("source_id")
-    yield blocks.scan(people, partial(routing.true_nodes, sources, buckets))
-    if promise.weights and source.witness is not None and snapshot.edges is not None:
-        yield blocks.scan(source.witness, partial(routing.witness, census.ids, buckets, promise))
-        rows = snapshot.edges.selectExpr("xxhash64(src) AS src", "xxhash64(dst) AS dst", "weight")
-        yield blocks.scan(rows, partial(routing.true_edges, sources, buckets))
+def check_stale(nodes: int, release: Release, faults: Faults) -> None:
+    series = release.promise.series
+    allowed = int(((series and series.max_stale) or 0) * release.nodes.rows + TOLERANCE)
+    faults.add(f"Series: stand-ins and stale values, where max_stale allows {allowed:,}", (nodes > allowed) * nodes)
+
+
+def measured(release: Release, clusters: pd.DataFrame, measures: Measures) -> Verdict:
+    """A verdict with its counts and what is reached, and no failures yet."""
+    promise, nodes, edges = release.promise, release.nodes.rows, release.edges.rows if release.edges else 0
+    reached = Reached(
+        k=int(clusters["size"].min()),
+        largest_cluster=int(clusters["size"].max()),
+        l={name: int(count) for name, count in measures["l"].items()},
+        t=measures["t"],
+    )
+    if promise.format_version > 1:
+        reached["gain"] = measures["gain"]
+    if promise.asked.diversity == "entropy":
+        reached["entropy_l"] = measures["entropy_l"]
+    if promise.asked.diversity == "recursive":
+        reached["c"] = measures["c"]
+    if release.edges:
+        reached["density"] = edges / max(1, math.comb(nodes, 2))
+    return Verdict(failures=(), reached=reached, counts=Counts(nodes=nodes, edges=edges, clusters=len(clusters)))
+
+
+def check_readme(folder: Folder, manifest: Manifest, faults: Faults) -> list[str]:
+    """Gives what is not checked."""
+    content = folder.read(readme.README) if readme.README in folder.entries() else b""
+    if content == readme.render(manifest).encode():
+        return []
+    if readme.is_sealed(content, manifest):
+        return ["The words of README.md: they are not this version's, though its checksum is right. Read them."]
+    faults.add("Files: README.md is missing, or is not the one that was made from this manifest")
+    return []
+
+
+def _misstatements(manifest: Manifest, verdict: Verdict) -> Iterator[str]:
+    for name, count in verdict.counts.items():
+        if (stated := manifest.counts.get(name)) != count:
+            yield f"Manifest: it states {stated} {name}, and the tables hold {count}"
+    # c is left out: it depends on l, and the caller may ask about another l than the manifest's.
+    names = [n for n, found in verdict.reached.items() if n != "c" and not _agree(manifest.reached.get(n), found)]
+    if names:
+        yield f"Manifest: what it states as reached is not what the tables show: {', '.join(names)}"
+
+
+def _agree(stated: object, found: object) -> bool:
+    if isinstance(found, Mapping) and isinstance(stated, Mapping):
+        return stated.keys() == found.keys() and all(_agree(stated[name], found[name]) for name in found)
+    if isinstance(found, float) and isinstance(stated, float):
+        return abs(stated - found) <= TOLERANCE
+    return stated == found

@@ -1,136 +1,126 @@
-"""The promise for weights. The gate checks it with a witness: the weight behind each published edge, and its pool."""
+"""Weights: bands that many people touch and, for real edges, ranges that several nodes of a cluster fit."""
 
-import heapq
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql.functions import expr
 
-from kmfc_spark.audit.arrays import Clusters, find, pair, unpair
-from kmfc_spark.audit.findings import TOLERANCE, Findings
+from kmfc_spark.audit.domains import check_bands
+from kmfc_spark.audit.matching import count_fits
+from kmfc_spark.audit.verdict import TOLERANCE, Faults
 from kmfc_spark.job.settings import Edges
 from kmfc_spark.release.manifest import Promise
 
-# Below this many edge ends, compiling the matching takes longer than interpreting it.
-_COMPILE_FROM = 100_000
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+Interval = tuple[float, float]
+# An open end is infinite, and one that was published as infinite is NaN, which is above every number.
+_LOW = "coalesce(weight_min + weight_min * 0, double('-inf')) AS low"
+_HIGH = "coalesce(weight_max + weight_max * 0, double('inf')) AS high"
 
 
-def combine_input(rows: pa.Table, settings: Edges) -> pa.Table:
-    """The input's simple edges: `key`, `weight`, and the `scale` of the rounding error in that weight."""
-    rows = rows.append_column("size", pa.array(np.abs(np.asarray(rows["weight"]))))
-    edges = rows.group_by("key", use_threads=False).aggregate(
-        [("weight", settings.combine), ("size", "sum"), ("forward", "any"), ("forward", "all")]
+def check_form(edges: DataFrame, promise: Promise, faults: Faults) -> list[Interval]:
+    """Gives the distinct ranges, in order."""
+    outside = "count_if(isnull(weight) OR isnan(weight * 0) OR weight < low OR weight > high OR isnan(high))"
+    tallies = edges.selectExpr(_LOW, _HIGH, "weight").groupBy("low", "high").agg(expr(outside)).collect()
+    faults.add("Format: edges whose weight is not within its range", sum(count for _, _, count in tallies))
+    ranges = sorted((low, high) for low, high, _ in tallies if low <= high)
+    if promise.asked.structure == "resample":
+        check_bands("the weights", ranges, faults)
+    return ranges
+
+
+def input_edges(rows: DataFrame, people: DataFrame, settings: Edges) -> DataFrame:
+    """The input's simple edges between hashed ids: `a` < `b`, `weight`, and the `scale` of its rounding error."""
+    if settings.dangling == "drop":
+        for end in ("src", "dst"):
+            rows = rows.join(people.selectExpr(f"source_id AS {end}"), end, "left_semi")
+    hashed = rows.selectExpr("xxhash64(src) AS src", "xxhash64(dst) AS dst", "weight").where("src != dst")
+    pairs = hashed.groupBy(expr("least(src, dst) AS a"), expr("greatest(src, dst) AS b")).agg(
+        expr(f"{settings.combine}(weight) AS weight"),
+        expr("sum(abs(weight)) AS scale"),
+        expr("bool_or(src < dst) AND bool_or(src > dst) AS is_mutual"),
     )
-    if settings.direction == "mutual":
-        edges = edges.filter(np.asarray(edges["forward_any"]) & ~np.asarray(edges["forward_all"]))
-    weight = np.asarray(edges[f"weight_{settings.combine}"])
-    scale = edges["size_sum"] if settings.combine in ("sum", "mean") else np.zeros(len(weight))
-    return pa.table({"key": edges["key"], "weight": weight, "scale": scale})
+    return pairs.where("is_mutual") if settings.direction == "mutual" else pairs
 
 
-def note_input_weights(true: pa.Table, promise: Promise, findings: Findings) -> None:
-    """Keep enough of the input's distinct weights to tell whether it has `weight_l` of them."""
-    # Sums in another order differ in their last bits, and are the same weight.
-    mantissas, exponents = np.frexp(np.asarray(true["weight"]))
-    distinct = np.unique(np.ldexp(mantissas.round(9), exponents))
-    findings.tallies["input_weights", ""].update(distinct[: promise.weight_l].tolist())
+def check_holders(ranges: Sequence[Interval], true: DataFrame, k: int, faults: Faults) -> None:
+    """Every published end is a band's, so the input's edges between it and the next touch k people."""
+    ends = sorted({end for interval in ranges for end in interval if math.isfinite(end)})
+    if not ends:
+        return
+    people = true.selectExpr(f"{_place('weight', ends, 0)} AS place", "explode(array(a, b)) AS person").distinct()
+    # k people are as good as all, and show what several places have together.
+    some = people.selectExpr("*", "row_number() OVER (PARTITION BY place ORDER BY person) AS rank").where(
+        f"rank <= {k}"
+    )
+    touched = [(row.place, row.person) for row in some.collect()]
+
+    def place(end: float) -> float:
+        return 2 * ends.index(end) + 1 if math.isfinite(end) else end
+
+    lows = sorted({low for low, _ in ranges})
+    # A band stops short of the next one's start. Open bands lie beyond the outer ends, published or not.
+    spans = [(-math.inf, place(ends[0])), (place(ends[-1]), math.inf)]
+    for low, next_low in zip(lows, [*lows[1:], math.inf], strict=True):
+        high = min(high for own, high in ranges if own == low)
+        spans.append((place(low), min(place(high), place(next_low) - 1)))
+    thin = sum(len({person for at, person in touched if first <= at <= last}) < k for first, last in spans)
+    faults.add(f"Rare: bands of weights whose edges touch fewer than {k} people", thin)
 
 
-def check_pools(pools: pa.Table, findings: Findings) -> None:
-    """`pools` holds whole pools: the `pool` and `weight` of each of their edges."""
-    distinct = pools.group_by("pool", use_threads=False).aggregate([("weight", "count_distinct")])
-    findings.tallies["pool_sizes", ""].update(distinct["weight_count_distinct"].to_pylist())
+def _place(value: str, ends: Sequence[float], first: int) -> str:
+    """SQL for a binary search: 2i + 1 at the i-th end, and the even numbers below, between and above the ends."""
+    if not ends:
+        return str(2 * first)
+    middle = len(ends) // 2
+    below, above = _place(value, ends[:middle], first), _place(value, ends[middle + 1 :], first + middle + 1)
+    end = f"{ends[middle]!r}D"
+    return (
+        f"CASE WHEN {value} < {end} THEN {below} WHEN {value} > {end} THEN {above} ELSE {2 * (first + middle) + 1} END"
+    )
 
 
 def check_witness(
-    ends: pa.Table,
-    witness: pa.Table,
-    true: pa.Table | None,
-    nodes: np.ndarray,
-    clusters: Clusters,
-    cluster_of: np.ndarray,
-    promise: Promise,
-    findings: Findings,
+    edges: DataFrame, witness: DataFrame, true: DataFrame, members: DataFrame, weight_l: int, faults: Faults
 ) -> None:
-    """`ends` and `witness` are sorted by `key`, and hold every edge at each of `nodes`, from that node."""
-    keys = np.asarray(ends["key"])
-    if not np.array_equal(keys, np.asarray(witness["key"])):
-        findings.fault("Weights: groups of clusters whose edges are not those of the witness", 1)
-        return
-    low, high, weight = np.asarray(ends["weight_min"]), np.asarray(ends["weight_max"]), np.asarray(witness["weight"])
-    node, neighbour = unpair(keys)
-    covered = (low <= weight) & (weight <= high)
-    findings.fault("Weights: edges whose range omits their weight", ~covered & (node < neighbour))
+    """`witness` has the weight behind each published edge: the input's, or the one that an added edge was given."""
+    weighed = edges.selectExpr("src", "dst", _LOW, _HIGH).join(witness, ["src", "dst"], "full")
+    people = weighed
+    for end in ("src", "dst"):
+        people = people.join(members.selectExpr(f"id AS {end}", f"person AS {end}_person"), end, "left")
+    pairs = people.selectExpr("*", "least(src_person, dst_person) AS a", "greatest(src_person, dst_person) AS b")
+    compared = pairs.join(true.selectExpr("a", "b", "weight AS true_weight", "scale"), ["a", "b"], "left")
+    rules = {
+        "Weights: edges that the release or the witness lacks": "isnull(low) OR isnull(weight)",
+        "Weights: edges whose range omits their weight": "weight < low OR weight > high",
+        "Weights: real edges whose weight is not the input's": f"abs(weight - true_weight) > {TOLERANCE} * scale",
+    }
+    counts = compared.selectExpr(*(f"count_if({broken})" for broken in rules.values())).collect()[0]
+    for what, count in zip(rules, counts, strict=True):
+        faults.add(what, count)
 
-    if promise.structure == "resample":
-        own, other = cluster_of[node], cluster_of[neighbour]
-        pairs = pa.table({"pair": pair(own, other), "pool": witness["pool"]}).filter(own <= other)
-        pools = pairs.group_by("pair", use_threads=False).aggregate([("pool", "min"), ("pool", "max")])
-        split = np.asarray(pools["pool_min"]) != np.asarray(pools["pool_max"])
-        findings.fault("Weights: pairs of clusters whose edges are in several pools", split)
-        return
-
-    if true is not None:
-        places = find(keys, np.asarray(true["key"]))
-        kept = places >= 0
-        gaps = np.abs(weight[places[kept]] - np.asarray(true["weight"])[kept])
-        wrong = gaps > TOLERANCE * np.asarray(true["scale"])[kept]
-        findings.fault("Weights: real edges whose weight is not the input's", wrong)
-
-    begins, finishes = np.searchsorted(node, nodes), np.searchsorted(node, nodes, side="right")
-    by_low = np.lexsort((low, node))
-    arrays = (weight[np.lexsort((weight, node))], low[by_low], high[by_low], high[np.lexsort((high, node))])
-    count = _compiled_count_fits() if len(keys) >= _COMPILE_FROM else count_fits
-    fits = count(*arrays, begins, finishes, clusters.first_row, clusters.sizes[clusters.of_row], promise.weight_l)
-    findings.fault(
-        f"Weights: nodes whose weights fit fewer than {promise.weight_l} nodes of their cluster",
-        fits < promise.weight_l,
+    ends = weighed.dropna().selectExpr("explode(array(src, dst)) AS id", "struct(weight, low, high) AS edge")
+    nodes = ends.groupBy("id").agg(expr("collect_list(edge) AS edges")).join(members.select("id", "cluster"), "id")
+    clusters = nodes.groupBy("cluster").agg(expr("collect_list(edges) AS nodes")).select("nodes")
+    misfits = clusters.mapInArrow(partial(_count_misfits, weight_l), "nodes bigint").collect()
+    faults.add(
+        f"Weights: nodes whose weights fit fewer than {weight_l} nodes of their cluster", sum(n for (n,) in misfits)
     )
 
 
-def count_fits(
-    weights: np.ndarray,
-    lows: np.ndarray,
-    highs: np.ndarray,
-    sorted_highs: np.ndarray,
-    begins: np.ndarray,
-    finishes: np.ndarray,
-    first_mates: np.ndarray,
-    cluster_sizes: np.ndarray,
-    enough: int,
-) -> np.ndarray:
-    """For each node, how many nodes of its cluster (up to `enough`) have ranges that match its weights one to one.
-
-    A node's edges are `begins[node]:finishes[node]`. Within them `weights`, `lows` and `sorted_highs` ascend, and
-    `highs` goes with `lows`. Giving each weight in turn the open range that ends first finds a matching if any exists.
-    """
-    fits = np.zeros(len(begins), np.int64)
-    for node in range(len(begins)):
-        degree = finishes[node] - begins[node]
-        own = weights[begins[node] : finishes[node]]
-        for mate in range(first_mates[node], first_mates[node] + cluster_sizes[node]):
-            begin, finish = begins[mate], finishes[mate]
-            if finish - begin != degree or (own < lows[begin:finish]).any() or (own > sorted_highs[begin:finish]).any():
-                continue
-            open_highs = [np.inf]
-            matched = True
-            for weight in own:
-                while begin < finish and lows[begin] <= weight:
-                    heapq.heappush(open_highs, highs[begin])
-                    begin += 1
-                if len(open_highs) == 1 or heapq.heappop(open_highs) < weight:
-                    matched = False
-                    break
-            fits[node] += matched
-            if fits[node] == enough:
-                break
-    return fits
-
-
-@cache
-def _compiled_count_fits() -> Callable[..., Any]:
-    import numba
-
-    return numba.njit(count_fits)
+def _count_misfits(weight_l: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in filter(len, batches):
+        nodes = batch["nodes"].flatten()
+        clusters, degrees = pc.list_parent_indices(batch["nodes"]), pc.list_value_length(nodes)
+        weights, lows, highs = map(np.asarray, nodes.flatten().flatten())
+        fits = count_fits(np.asarray(clusters), np.asarray(degrees), weights, lows, highs, weight_l)
+        yield pa.record_batch([[int((fits < weight_l).sum())]], ["nodes"])

@@ -1,131 +1,125 @@
-"""The closing lines of each command: what was asked, what was reached, what it cost and where the files are."""
+"""The closing lines of a command: what was asked, what was reached, what it cost and where the files are."""
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from kmfc_spark.job.settings import LINK_LIMIT
+from kmfc_spark.release.advice import Advice, advise
+from kmfc_spark.release.manifest import Counts, Manifest, count_step
+from kmfc_spark.release.promise_table import promise_rows
 from kmfc_spark.storage.private import REPORT
 
 if TYPE_CHECKING:
-    from kmfc_spark.audit import Verdict
+    from kmfc_spark.audit.verdict import Loss, Verdict
     from kmfc_spark.result import Result
 
 Row = Sequence[str]
-LABELS = {"one_way": "links listed one way only", "loops": "loops dropped", "dangling": "edges to unknown nodes"}
-LINKAGE_LABELS = {
-    "releases_attacked": "releases combined",
-    "targets": "people attacked",
-    "below_l": "of them, left with fewer than l values",
+INPUT_LABELS = {
+    "nodes": "people",
+    "edges": "links",
+    "merged_node_rows": "repeated rows of people, merged",
+    "merged_repeats": "repeated or reversed links, merged",
+    "one_way": "links listed one way only",
+    "loops": "links of a person to themselves, dropped",
+    "dangling": "links to unknown people, dropped",
 }
 SERIES_LABELS = {
     "joined": "people who joined",
     "left": "people who left",
-    "held_back": "people held back",
-    "stand_ins": "stand-in nodes",
-    "stale": "stale values",
-    "fewest_real_members": "fewest real members of a cluster",
+    "held_back": "newcomers who wait for a cluster",
+    "unlisted": "people whose cluster was retired",
+    "stand_ins": "nodes whose person has left",
+    "stale": "people whose row is out of date",
 }
+# A wide table's summary names only the columns that lose most.
+_COLUMNS_SHOWN = 8
+_WIDTH = 100
 
 
 def of_run(result: Result, private: str) -> str:
-    record = result.record
-    size = _size(result.manifest["counts"])
+    record, manifest = result.record, Manifest.parse(result.manifest)
+    size = _size(manifest.counts)
     if result.reused:
         return f"This job has already published {result.path} ({size}). It still verifies, and nothing was changed."
-    verdict, asked = record["verdict"], result.manifest["asked"]
+    loss: Loss = record["verdict"]["loss"]
     places = [("release", result.path), ("mapping", f"{private}/mapping (secret)"), ("report", f"{private}/{REPORT}")]
     if record["trial"]:
         places = [("trial", result.path), places[2], ("next", "kmfc evaluate, with the same arguments")]
+    elif result.evaluated:
+        places.append(("evaluation", "made, and in the report"))
+    else:
+        places.append(("evaluation", "not made yet: run kmfc evaluate, with the same arguments"))
     opening = "Verified a trial, and published nothing" if record["trial"] else "Verified and published"
-    sections = [
+    promise = promise_rows(manifest.asked, manifest.reached, loss.get("true_l"), loss.get("true_t"))
+    given = {"nodes": record["input"]["nodes"], "edges": record["input"]["edges"], **record["input"]["counts"]}
+    advice = advise(manifest.asked.k, manifest.reached["largest_cluster"], loss.get("columns", {}), loss.get("degree"))
+    return _joined(
         f"{opening}: {size}, in {sum(record['seconds'].values()):.0f} s.",
-        _table(("Promise", "asked", "reached", "over true values"), _promise(asked, verdict)),
-        _table(("Cost",), _cost(asked, verdict["loss"], record["figures"].get("counts", {}))),
-        _table(
-            ("Input",),
-            _counts({name: record["input"][name] for name in ("nodes", "edges")} | record["input"]["counts"]),
-        ),
-        _table(("Series",), _series(record["series"], record["figures"]["counts"])),
+        _table(("Promise", "asked", "reached", "over true values"), promise),
+        _table(("Cost",), _cost(manifest, loss)),
+        _table(("Input",), [(INPUT_LABELS.get(n, n.replace("_", " ")), f"{c:,}") for n, c in given.items() if c]),
+        _table(("Series",), _series(manifest, record["figures"]["counts"], loss.get("fewest_real_members"))),
+        of_advice(advice),
         _table(("Files",), places),
-    ]
-    return "\n\n".join(filter(None, sections))
+    )
 
 
 def of_verdict(verdict: Verdict) -> str:
-    reached = [(name, value) for name, _, value, _ in _promise({}, verdict.to_json())]
-    sections = [
+    """For a verdict of `verify_release` that holds."""
+    manifest = verdict.manifest
+    assert manifest is not None
+    stated = manifest.series.model_dump(exclude_none=True) if manifest.series else {}
+    series = list(_series(manifest, stated, stated.get("fewest_real_members")))
+    if manifest.is_later and manifest.format_version > 1:
+        series.append(("counts are rounded down to a multiple of", f"{count_step(manifest.asked.k):,}"))
+    return _joined(
         f"The promise holds: {_size(verdict.counts)}.",
-        _table(("Reached",), reached),
-        _table(("Series, as the manifest states it",), _series(verdict.series, verdict.series)),
+        _table(("Promise", "asked", "reached"), promise_rows(manifest.asked, verdict.reached)),
+        _table(("Series, as the manifest states it",), series),
         _table(("The published files cannot show",), [(line,) for line in verdict.not_checked]),
-    ]
-    return "\n\n".join(filter(None, sections))
+    )
 
 
-def of_metrics(metrics: Mapping[str, Any], paths: Sequence[str]) -> str:
-    loss = [(name, _number(value)) for name, value in metrics["loss"].items() if isinstance(value, int | float)]
-    sections = [_table(("Loss",), loss)]
-    for group in ("attacks", "utility"):
-        rows = [
-            (name, _number(pair.get("source")), _number(pair.get("release")))
-            for name, pair in metrics.get(group, {}).items()
-            if isinstance(pair, Mapping)
-        ]
-        sections.append(_table((group.capitalize(), "source", "release"), rows))
-    if series := metrics.get("series"):
-        linkage = [(label, _number(series[name])) for name, label in LINKAGE_LABELS.items() if name in series]
-        sections.append(_table(("Series",), linkage))
-    return "\n\n".join(filter(None, [*sections, _table(("Files",), [(path,) for path in paths])]))
+def of_advice(advice: Iterable[Advice]) -> str:
+    """A section of warnings, or nothing."""
+    lines = [textwrap.fill(" ".join(own), _WIDTH, initial_indent="  - ", subsequent_indent="    ") for own in advice]
+    return "\n".join(["Warnings", *lines]) if lines else ""
 
 
-def _promise(asked: Mapping[str, Any], verdict: Mapping[str, Any]) -> Iterator[Row]:
-    reached, loss = verdict["reached"], verdict.get("loss") or {}
-    yield "k", _number(asked.get("k")), _number(reached["k"]), ""
-    for column, value in reached.get("l", {}).items():
-        yield f"l of {column}", _number(asked.get("l")), _number(value), _number(loss.get("true_l", {}).get(column))
-    for key, label, limit in (("entropy_l", "entropy l", "l"), ("c", "recursive c", "c")):
-        for column, value in reached.get(key, {}).items():
-            yield f"{label} of {column}", _number(asked.get(limit)), _number(value), ""
-    for column, value in reached.get("t", {}).items():
-        limit, true = asked.get("t", {}).get(column), loss.get("true_t", {}).get(column)
-        yield f"t of {column}", _number(limit), _number(value), _number(true)
-    if status := reached.get("link_limit"):
-        caveat = {"applies": "", "waived": " (no limit: the whole graph is over 50% dense)"}.get(status, " (no limit)")
-        yield "densest pair", "" if caveat else _number(LINK_LIMIT), _number(reached["link_density"]) + caveat, ""
-
-
-def _cost(asked: Mapping[str, Any], loss: Mapping[str, Any], counts: Mapping[str, int]) -> Iterator[Row]:
-    if loss["ncp_by_column"]:
-        yield "generalization (NCP)", f"{loss['ncp']:.3f}, where 0 is exact and 1 tells nothing"
-    if loss["edited_cells"]:
-        cells = sum(loss["edited_cells"].values())
-        if "stale" in counts:
-            yield "sensitive cells falsified or stale", f"{cells:,} ({loss['edited']:.2%})"
+def _cost(manifest: Manifest, loss: Loss) -> Iterator[Row]:
+    yield "largest cluster", f"{manifest.reached['largest_cluster']:,} nodes"
+    by_loss = sorted(loss.get("columns", {}).items(), key=lambda column: -column[1])
+    yield from ((f"detail lost in {name}", f"{share:.0%}") for name, share in by_loss[:_COLUMNS_SHOWN])
+    if others := by_loss[_COLUMNS_SHOWN:]:
+        yield f"detail lost in {len(others):,} other columns", f"at most {others[0][1]:.0%}"
+    if "degree" in loss:
+        yield "change in people's numbers of links", f"{loss['degree']:.1%}"
+    if edited := loss.get("edited_cells"):
+        cells = f"{sum(edited.values()):,} ({loss['edited']:.2%}"
+        if manifest.is_later:
+            yield "sensitive values false or out of date", f"{cells})"
         else:
-            yield "sensitive cells falsified", f"{cells:,} ({loss['edited']:.2%}; at most {asked['max_edited']:.2%})"
-    if counts.get("degree_l1"):
-        yield "sum of degree changes", _number(counts["degree_l1"])
+            yield "sensitive values falsified", f"{cells}; at most {manifest.asked.max_edited:.2%})"
 
 
-def _series(series: Mapping[str, Any] | None, counts: Mapping[str, int]) -> Iterator[Row]:
-    if series:
-        yield "release number", _number(series["number"])
-        yield from ((label, _number(counts[name])) for name, label in SERIES_LABELS.items() if name in counts)
+def _series(manifest: Manifest, counts: Mapping[str, int], fewest_people: int | None) -> Iterator[Row]:
+    if manifest.series:
+        yield "release number", f"{manifest.series.number:,}"
+    if manifest.is_later:
+        yield from ((label, f"{counts[name]:,}") for name, label in SERIES_LABELS.items() if name in counts)
+        if fewest_people is not None:
+            yield "fewest people still in a cluster", f"{fewest_people:,}"
 
 
-def _counts(counts: Mapping[str, int]) -> list[Row]:
-    return [(LABELS.get(name, name.replace("_", " ")), _number(count)) for name, count in counts.items() if count]
-
-
-def _size(counts: Mapping[str, int]) -> str:
-    edges = f" and {counts['edges']:,} edges" if counts.get("edges") else ""
+def _size(counts: Counts) -> str:
+    edges = f" and {counts['edges']:,} edges" if counts["edges"] else ""
     return f"{counts['nodes']:,} nodes{edges} in {counts['clusters']:,} clusters"
 
 
-def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
+def _joined(*sections: str) -> str:
+    return "\n\n".join(filter(None, sections))
 
 
 def _table(header: Row, rows: Iterable[Row]) -> str:

@@ -7,6 +7,7 @@ import pytest
 
 from kmfc_spark.errors import JobError
 from kmfc_spark.release.plain import plain_values
+from tests.handmade import ILL, Case
 
 COUNT = 3000
 ROLES = [
@@ -26,6 +27,9 @@ MANIFEST = {
     },
     "asked": {"k": 3, "l": 1, "diversity": "distinct", "c": 3, "t": {"pay_min": 1, "pay_max": 1}}
     | {"structure": "edit", "weight_l": 3, "max_edited": 0},
+    "run_id": "ab12",
+    "reached": {"k": 3, "largest_cluster": 3, "l": {}, "t": {}},
+    "counts": {"nodes": 0, "edges": 0, "clusters": 0},
 }
 
 
@@ -47,7 +51,7 @@ def nodes(tmp_path):
     return str(tmp_path / "nodes.parquet")
 
 
-def test_ranges_become_middles_and_sets_become_members(nodes):
+def test_in_format_1_ranges_become_middles_and_sets_become_members(nodes):
     plain = plain_values(pd.read_parquet(nodes), MANIFEST)
     assert list(plain) == ["id", "id_middle", "first.seen", "job", "pet", "town", "pay_min", "pay_max"]
     wide, narrow = plain[::2], plain[1::2]
@@ -83,3 +87,21 @@ def test_a_selection_of_rows_and_columns_works_but_sets_need_the_id(nodes):
         assert part["job"].equals(whole[rows]["job"])
     with pytest.raises(JobError, match="`id`"):
         plain_values(table[["job"]], MANIFEST)
+
+
+def test_format_2_gives_its_synthetic_values_under_the_plain_names(spark, tmp_path):
+    case = Case(spark, tmp_path)
+    case.weigh("resample")
+    release, manifest = case.publish().path, case.manifest().to_json()
+    plain = plain_values(pd.read_parquet(f"{release}/nodes"), manifest)
+    assert list(plain) == ["id", "cluster", "age", "first.seen", "job", "town", ILL, "pay", "genre", "height"]
+    assert (plain["job"].tolist(), plain["pay"].tolist()) == (case.nodes["job_synthetic"], case.nodes["pay"])
+    in_spark = plain_values(spark.read.parquet(f"{release}/nodes"), manifest).sort("id").collect()
+    assert [row.asDict() for row in in_spark] == plain.to_dict("records")
+    assert list(plain_values(pd.read_parquet(f"{release}/edges"), manifest)) == ["src", "dst", "weight"]
+
+
+def test_a_plain_name_that_is_taken_stays_synthetic():
+    nodes = pd.DataFrame({"id": [0], "id_min": [2], "id_max": [4], "id_synthetic": [3]})
+    manifest = MANIFEST | {"format_version": 2}
+    assert plain_values(nodes, manifest).to_dict("records") == [{"id": 0, "id_synthetic": 3}]

@@ -1,0 +1,225 @@
+"""The gate: the whole promise, checked on the staged files of format 2 beside the input and the mapping."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from statistics import fmean
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pyspark.sql.functions import broadcast
+from pyspark.sql.types import StringType
+
+from kmfc_spark.audit import files, ranges, series, sets, state, verifier, weights
+from kmfc_spark.audit.holders import Holders, count_holders
+from kmfc_spark.audit.members import to_arrow, with_people
+from kmfc_spark.audit.sensitive import Measures, check_sensitive
+from kmfc_spark.audit.series import Earlier, SeriesFiles
+from kmfc_spark.audit.verdict import Faults, Loss, Verdict, not_checked
+from kmfc_spark.audit.verifier import Release, Tallies
+from kmfc_spark.release.manifest import Promise
+from kmfc_spark.storage.files import Folder
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from kmfc_spark.input.snapshot import Snapshot
+    from kmfc_spark.job.settings import Job
+    from kmfc_spark.release.draft import Draft
+
+
+class People(NamedTuple):
+    """By their tokens in the series."""
+
+    # For those in a row.
+    cluster_of: pd.Series
+    present: np.ndarray
+
+
+def gate(
+    staged: Folder,
+    mapping: Folder,
+    promise: Promise,
+    snapshot: Snapshot,
+    job: Job,
+    draft: Draft,
+    series: SeriesFiles | None = None,
+) -> Verdict:
+    """Of the draft it reads only the witness of the weights, and the counts of degree changes and stale rows."""
+    faults = Faults()
+    release = verifier.open_release(staged, promise, faults, is_staged=True)
+    pairs = files.open_table(mapping, [("source_id", [StringType()]), ("id", files.LONG)], faults)
+    if promise.is_later != bool(series and series.earlier):
+        faults.add("Series: a later release, and only such a one, has an earlier state")
+    if release is None or pairs is None or faults:
+        return faults.stopped()
+    _check_types(release, snapshot, faults)
+
+    joined = with_people(release.members(), pairs.frame, snapshot.nodes, release.layout)
+    with verifier.by_cluster(joined, release) as members:
+        clusters = verifier.check_clusters(members, release, faults)
+        if not _is_one_to_one(clusters, pairs.rows, release, snapshot, faults):
+            return faults.stopped()
+        holders = count_holders(snapshot.nodes, snapshot.node_count, release.layout)
+        if series is None:
+            members = members.selectExpr("*", "true AS is_new", "true AS is_newcomers")
+            tallies = verifier.check_columns(members, release, holders, faults)
+        else:
+            people = _people(members, snapshot, series)
+            earlier, members = _continue_series(members, clusters, people, release, series, draft, faults)
+            tallies = verifier.check_columns(members, release, holders, faults)
+            _check_handover(staged, members, clusters, people, earlier, tallies, release, series, faults)
+        loss = _check_quasi_identifiers(tallies, holders, release, snapshot, faults)
+        measures = check_sensitive(members, tallies.domains, promise, snapshot.node_count, faults)
+        if promise.columns.weights:
+            _check_weights(members, release, snapshot, job, draft, faults)
+    return replace(
+        verifier.measured(release, clusters, measures),
+        failures=faults.lines(),
+        not_checked=tuple(not_checked(promise, saw_input=True)),
+        loss=_whole_loss(loss, measures, clusters, draft),
+    )
+
+
+def _check_types(release: Release, snapshot: Snapshot, faults: Faults) -> None:
+    """A later release keeps the types of the rows that it carries over."""
+    published, true = dict(release.nodes.frame.dtypes), dict(snapshot.nodes.dtypes)
+    for role, part, source in () if release.promise.is_later else release.layout.numbers:
+        names = [
+            *(() if part == "synthetic" else role.row_names),
+            role.name if part == "sensitive" else role.synthetic_name,
+        ]
+        faults.add(
+            f"Format: columns of {role.name!r} without the input's type",
+            sum(published[n] != true[source] for n in names),
+        )
+
+
+def _is_one_to_one(clusters: pd.DataFrame, pairs: int, release: Release, snapshot: Snapshot, faults: Faults) -> bool:
+    """A node that two rows of the mapping name is there twice among the members, and a person never is."""
+    people = clusters["people"].sum()
+    counts = {
+        "Mapping: rows whose id repeats another's": clusters["size"].sum() - release.nodes.rows,
+        "Mapping: rows whose person is repeated or unknown, or whose id is no node": pairs - people,
+    }
+    if not release.promise.is_later:
+        counts["Mapping: nodes that stand for nobody"] = clusters["size"].sum() - people
+        counts["Mapping: people who have no node"] = snapshot.node_count - people
+    for what, count in counts.items():
+        faults.add(what, count)
+    return not any(counts.values())
+
+
+def _people(members: DataFrame, snapshot: Snapshot, files: SeriesFiles) -> People:
+    in_rows = to_arrow(members.select("person", "cluster").dropna())
+    tokens = present = files.tokens(np.asarray(in_rows["person"]))
+    if len(in_rows) < snapshot.node_count:
+        present = files.tokens(np.asarray(to_arrow(snapshot.nodes.selectExpr("xxhash64(source_id)"))[0]))
+    return People(pd.Series(np.asarray(in_rows["cluster"]), tokens), present)
+
+
+def _continue_series(
+    members: DataFrame,
+    clusters: pd.DataFrame,
+    people: People,
+    release: Release,
+    files: SeriesFiles,
+    draft: Draft,
+    faults: Faults,
+) -> tuple[Earlier | None, DataFrame]:
+    """Marks the members whose row `is_new`, and those whose cluster `is_newcomers`. In a migration every row is new."""
+    if files.earlier is None or files.earlier_manifest is None:
+        return None, members.selectExpr("*", "true AS is_new", "true AS is_newcomers")
+    earlier = series.read_earlier(files.earlier, files.earlier_manifest, release.nodes.frame, release.layout)
+    newcomers = series.check_continuity(people.cluster_of, clusters, earlier, faults)
+
+    in_no_row = pd.Index(people.present).difference(people.cluster_of.index, sort=False)
+    unlisted = int(in_no_row.isin(earlier.cluster_of.index).sum())
+    exact = {"stand_ins": release.nodes.rows - len(people.cluster_of), "stale": draft.figures["counts"]["stale"]}
+    verifier.check_stale(sum(exact.values()), release, faults)
+    exact |= {"held_back": len(in_no_row) - unlisted, "unlisted": unlisted}
+    series.check_statement(release.promise, exact, files.earlier_manifest, faults)
+
+    marks = members.sparkSession.createDataFrame(
+        [(int(cluster), True) for cluster in newcomers], "cluster long, mark boolean"
+    )
+    is_new = "true" if earlier.signatures is None else "isnotnull(mark)"
+    marked = members.join(broadcast(marks), "cluster", "left")
+    return earlier, marked.selectExpr("*", f"{is_new} AS is_new", "isnotnull(mark) AS is_newcomers")
+
+
+def _check_handover(
+    staged: Folder,
+    members: DataFrame,
+    clusters: pd.DataFrame,
+    people: People,
+    earlier: Earlier | None,
+    tallies: Tallies,
+    release: Release,
+    files: SeriesFiles,
+    faults: Faults,
+) -> None:
+    last = files.earlier_manifest
+    if earlier and last and last.format_version == 1:
+        series.check_migration(members, people.cluster_of, earlier, last, tallies.domains, faults)
+    elif earlier and last and not last.is_later:
+        series.check_first_reference(earlier, release.layout, tallies.domains, faults)
+    if files.state is not None:
+        state.check_copy(staged / "nodes", files.state, faults)
+        state.check_people(files.state, people.cluster_of, people.present, clusters, earlier, faults)
+
+
+def _check_quasi_identifiers(
+    tallies: Tallies, holders: Holders, release: Release, snapshot: Snapshot, faults: Faults
+) -> Loss:
+    """Cover, and k holders of all that is named. Gives each column's loss."""
+    k, is_later, loss, ncp = release.promise.asked.k, release.promise.is_later, {}, {}
+    for (role, part, source), own in zip(release.layout.numbers, tallies.ranges, strict=True):
+        if part == "row":
+            numbers = holders.numbers[source]
+            ranges.check_truth(role, own, numbers, k, faults)
+            loss[role.name], ncp[role.name] = ranges.loss(own, numbers), ranges.ncp(own, numbers)
+    hierarchies = {column.name: column.hierarchy for column in snapshot.quasi_identifiers}
+    for (role, part, source), cells in zip(release.layout.texts, tallies.sets, strict=True):
+        column = sets.Column(holders.categories[source], hierarchies.get(role.name), k)
+        column.check_synthetic(role.name, cells, faults)
+        if part == "row":
+            column.check_truth(role.name, cells, is_later, faults)
+            loss[role.name], ncp[role.name] = column.losses(cells)
+    return Loss(
+        columns={name: loss[name] for name in hierarchies}, ncp_by_column={name: ncp[name] for name in hierarchies}
+    )
+
+
+def _check_weights(
+    members: DataFrame, release: Release, snapshot: Snapshot, job: Job, draft: Draft, faults: Faults
+) -> None:
+    assert release.edges is not None and snapshot.edges is not None and job.edges is not None
+    asked, edges = release.promise.asked, release.edges.frame
+    true = weights.input_edges(snapshot.edges, snapshot.nodes, job.edges)
+    weights.check_holders(weights.check_form(edges, release.promise, faults), true, asked.k, faults)
+    if asked.structure == "edit" and draft.weights is None:
+        faults.add("Weights: releases without a witness")
+    elif asked.structure == "edit" and draft.weights is not None:
+        weights.check_witness(edges, draft.weights, true, members, asked.weight_l, faults)
+
+
+def _whole_loss(of_columns: Loss, measures: Measures, clusters: pd.DataFrame, draft: Draft) -> Loss:
+    counts, terms = draft.figures["counts"], list(of_columns["columns"].values())
+    edited = {name: int(cells) for name, cells in measures["edited_cells"].items()}
+    loss = of_columns.copy()
+    if counts.get("degree_sum"):
+        loss["degree"] = counts["degree_l1"] / counts["degree_sum"]
+        terms.append(loss["degree"])
+    return loss | Loss(
+        search=math.sqrt(fmean([term**2 for term in terms] or [0])),
+        ncp=fmean(of_columns["ncp_by_column"].values() or [0]),
+        edited=fmean(edited.values() or [0]) / max(int(clusters["people"].sum()), 1),
+        edited_cells=edited,
+        true_l={name: int(count) for name, count in measures["true_l"].items()},
+        true_t=measures["true_t"],
+        t_against_input=measures["t_against_input"],
+        fewest_real_members=int(clusters["people"].min()),
+    )

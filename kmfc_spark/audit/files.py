@@ -1,0 +1,148 @@
+"""A release has only the format's files, and each has exactly its columns: anything more could identify someone.
+
+Spark is never asked what a file holds. It believes a note in the footer, and skips files whose names start with _.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql.types import ArrayType, BooleanType, DataType, DateType, DoubleType, IntegerType, LongType, StringType
+from pyspark.sql.types import StructField as Field
+from pyspark.sql.types import StructType as Schema
+
+from kmfc_spark.audit.verdict import Faults
+from kmfc_spark.release.manifest import Promise
+from kmfc_spark.release.readme import README
+from kmfc_spark.storage.files import Folder
+from kmfc_spark.storage.lock import LOCK
+from kmfc_spark.storage.release import MANIFEST
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+# Each column's name, and the types that it may have.
+Expected = Sequence[tuple[str, Sequence[DataType]]]
+
+LONG, DOUBLE = [LongType()], [DoubleType()]
+_KINDS: Mapping[str, Sequence[DataType]] = {
+    "numeric": LONG + DOUBLE,
+    "date": [DateType()],
+    "categorical": [StringType()],
+}
+_PLAIN_TYPES = {
+    pa.bool_(): BooleanType(),
+    pa.int32(): IntegerType(),
+    pa.int64(): LongType(),
+    pa.float64(): DoubleType(),
+    pa.date32(): DateType(),
+    pa.string(): StringType(),
+    pa.large_string(): StringType(),
+}
+_PART = re.compile(r"part-[\w.-]+\.parquet")
+
+
+class Table(NamedTuple):
+    frame: DataFrame
+    rows: int
+
+
+def node_columns(promise: Promise) -> Expected:
+    has_synthetic = promise.format_version > 1
+    expected: list[tuple[str, Sequence[DataType]]] = [("id", LONG), ("cluster", LONG)]
+    for role in promise.columns.quasi_identifiers:
+        is_set = not (role.is_range or role.hierarchy)
+        types = [ArrayType(StringType())] if is_set else _KINDS["categorical" if role.hierarchy else role.kind]
+        expected += [(name, types) for name in role.row_names]
+        expected += [(role.synthetic_name, _KINDS[role.kind])] if has_synthetic else []
+    for role in promise.columns.sensitive:
+        band = role.row_names if role.is_range and has_synthetic else ()
+        expected += [(name, _KINDS[role.kind]) for name in (*band, role.name)]
+    return expected + [(role.synthetic_name, _KINDS[role.kind]) for role in promise.columns.synthetic]
+
+
+def edge_columns(promise: Promise) -> Expected:
+    weights = ["weight_min", "weight_max", "weight"][: 2 if promise.format_version == 1 else 3]
+    return [("src", LONG), ("dst", LONG), *((name, DOUBLE) for name in weights if promise.columns.weights)]
+
+
+def check_contents(release: Folder, promise: Promise, faults: Faults, *, is_staged: bool) -> None:
+    """Spark's bookkeeping in a staged table is let be, as publishing copies the Parquet files alone."""
+    tables = ["nodes", "edges"] if promise.columns.edges else ["nodes"]
+    own = {*tables, MANIFEST, *([README] if promise.format_version > 1 else [])}
+    for name in _strangers(release):
+        if name not in own:
+            faults.add(f"Files: {name!r} is no part of a release")
+    for table in tables:
+        for name in _strangers(release / table):
+            if not (_PART.fullmatch(name) or (is_staged and name.startswith(("_", ".")))):
+                faults.add(f"Files: {f'{table}/{name}'!r} is no part of a release")
+
+
+def _strangers(folder: Folder) -> Iterator[str]:
+    """All names, but for empty markers and Hadoop's checksums, whose size shows that they hold nothing else."""
+    sizes = {name: entry.size for name, entry in folder.entries().items()}
+    checksums = {f".{name}.crc": 8 + 4 * math.ceil(size / 512) for name, size in sizes.items()}
+    for name, size in sizes.items():
+        is_marker = size == 0 and (name == "_SUCCESS" or name.startswith(LOCK)) and not _holds_more(folder, name)
+        if not is_marker and checksums.get(name) != size:
+            yield name
+
+
+def _holds_more(folder: Folder, name: str) -> bool:
+    """On some stores a folder has a size of 0 too. A file lists as itself, or not at all."""
+    try:
+        return bool((folder / name).entries().keys() - {name})
+    except NotADirectoryError:
+        return False
+
+
+def open_table(folder: Folder, expected: Expected | None, faults: Faults) -> Table | None:
+    """The table, if all its files have one schema, and that is the expected one. None expects any."""
+    schemas, rows, title = [], 0, folder.path.rpartition("/")[2]
+    for name in filter(_PART.fullmatch, folder.entries()):
+        try:
+            footer = pq.read_metadata(pa.BufferReader(folder.read(name)))
+        except (pa.ArrowException, OSError):
+            faults.add(f"Files: {f'{title}/{name}'!r} cannot be read as Parquet")
+            return None
+        rows += footer.num_rows
+        schemas.append(tuple((field.name, _spark_type(field.type)) for field in footer.schema.to_arrow_schema()))
+    lines = {line for schema in set(schemas) for line in _misfits(title, schema, expected)} if expected else set()
+    if not lines and len(set(schemas)) != 1:
+        lines.add(f"Files: {title} has {'files whose columns differ' if schemas else 'no Parquet file'}")
+    for line in lines:
+        faults.add(line)
+    if lines:
+        return None
+    reader = folder.spark.read.schema(Schema([Field(name, kind) for name, kind in schemas[0] if kind]))
+    reader = reader.options(ignoreCorruptFiles=False, ignoreMissingFiles=False, datetimeRebaseMode="CORRECTED")
+    return Table(reader.parquet(folder.pattern), rows)
+
+
+def _spark_type(kind: pa.DataType) -> DataType | None:
+    if pa.types.is_dictionary(kind):
+        return _spark_type(kind.value_type)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return ArrayType(StringType()) if _spark_type(kind.value_type) == StringType() else None
+    return _PLAIN_TYPES.get(kind)
+
+
+def _misfits(title: str, found: Sequence[tuple[str, DataType | None]], expected: Expected) -> Iterator[str]:
+    allowed, names = dict(expected), [name for name, _ in found]
+    for name, kind in found:
+        if name not in allowed:
+            yield f"Format: {title} has an extra column, {name!r}"
+        elif kind not in allowed[name]:
+            yield f"Format: {name!r} in {title} is not {' or '.join(kind.simpleString() for kind in allowed[name])}"
+    for name in allowed.keys() - set(names):
+        yield f"Format: {title} lacks the column {name!r}"
+    if len({name.lower() for name in names}) < len(names) or len(allowed) < len(expected):
+        yield f"Format: {title} has two columns of one name"
+    elif set(names) == allowed.keys() and names != list(allowed):
+        yield f"Format: the columns of {title} are out of order"

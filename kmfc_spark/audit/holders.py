@@ -1,0 +1,71 @@
+"""How many people of the input hold each value of each column."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from kmfc_spark.audit.members import Layout, to_arrow, true_cells
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+# None is the missing value.
+Categories = Counter[str | None]
+
+
+class Numbers(NamedTuple):
+    """A column's distinct known values in order, and their holders."""
+
+    values: np.ndarray
+    counts: np.ndarray
+    # The people below each value, and then everyone with a known value.
+    below: np.ndarray
+    # Its type holds whole numbers or dates.
+    is_whole: bool
+
+    @classmethod
+    def of(cls, values: np.ndarray, counts: np.ndarray, is_whole: bool) -> Numbers:
+        order = np.argsort(values)
+        return cls(values[order], counts[order], np.concatenate(([0], np.cumsum(counts[order]))), is_whole)
+
+    def between(self, low: float, high: float) -> int:
+        """The people in a closed range."""
+        return int(self.below[self.values.searchsorted(high, "right")] - self.below[self.values.searchsorted(low)])
+
+
+class Holders(NamedTuple):
+    """By the column's name in the snapshot."""
+
+    numbers: Mapping[str, Numbers]
+    categories: Mapping[str, Categories]
+    people: int
+
+
+def count_holders(people: DataFrame, people_count: int, layout: Layout) -> Holders:
+    true = true_cells(people, layout, ["row", "sensitive", "synthetic"])
+    numbers = true.selectExpr("posexplode(true_numbers) AS (position, number)").where("number IS NOT NULL")
+    texts = true.selectExpr("posexplode(true_texts) AS (position, text)")
+    cells = numbers.unionByName(texts, allowMissingColumns=True)
+    counted = to_arrow(cells.groupBy("position", "number", "text").count())
+
+    categories: dict[str, Categories] = {column.source: Counter() for column in layout.texts}
+    of_texts = counted.filter(counted["number"].is_null()).to_pydict()
+    for position, text, count in zip(of_texts["position"], of_texts["text"], of_texts["count"], strict=True):
+        categories[layout.texts[position].source][text] = count
+
+    of_numbers = counted.filter(counted["number"].is_valid()).sort_by("position")
+    cuts = np.searchsorted(np.asarray(of_numbers["position"]), np.arange(1, len(layout.numbers)))
+    values, counts = (np.split(np.asarray(of_numbers[name]), cuts) for name in ("number", "count"))
+    types = dict(people.dtypes)
+    return Holders(
+        numbers={
+            column.source: Numbers.of(values[at], counts[at], types[column.source] != "double")
+            for at, column in enumerate(layout.numbers)
+        },
+        categories=categories,
+        people=people_count,
+    )

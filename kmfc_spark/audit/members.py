@@ -1,0 +1,199 @@
+"""One row for each node, beside its degree and its person's true values; and one for each cluster.
+
+A table may have thousands of columns, and Spark is slow over that many expressions. So the listed columns travel in a
+few arrays, one set of arrays for numbers and dates (as doubles) and one for texts, and checks explode those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql.functions import expr
+
+from kmfc_spark.audit.verdict import Faults
+from kmfc_spark.release.manifest import POOLED, Promise, Role
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+Part = Literal["row", "sensitive", "synthetic"]
+
+
+class Listed(NamedTuple):
+    role: Role
+    part: Part
+    # Its name in the snapshot.
+    source: str
+
+
+class Layout(NamedTuple):
+    """The column at each position of the arrays. Quasi-identifiers come first."""
+
+    numbers: Sequence[Listed]
+    texts: Sequence[Listed]
+    is_format_1: bool
+
+    @classmethod
+    def of(cls, promise: Promise) -> Layout:
+        columns, is_format_1 = promise.columns, promise.format_version == 1
+        listed = [Listed(role, "row", f"q{at}") for at, role in enumerate(columns.quasi_identifiers)]
+        listed += [Listed(role, "sensitive", f"s{at}") for at, role in enumerate(columns.sensitive)]
+        listed += [Listed(role, "synthetic", f"y{at}") for at, role in enumerate(columns.synthetic)]
+
+        def is_number(column: Listed) -> bool:
+            # Format 1 has no bands, and as texts its sensitive numbers stay exact.
+            return column.role.is_range and not (is_format_1 and column.part == "sensitive")
+
+        return cls(list(filter(is_number, listed)), [c for c in listed if not is_number(c)], is_format_1)
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def number(name: str, role: Role) -> str:
+    return f"unix_date({_quoted(name)})" if role.kind == "date" else _quoted(name)
+
+
+def converted(name: str, stored_type: str | None, wanted_type: str) -> str:
+    """SQL for a column in another type. One that is not stored is null."""
+    if stored_type == wanted_type:
+        return _quoted(name)
+    is_number = {stored_type, wanted_type} == {"bigint", "double"}
+    return f"try_cast({_quoted(name) if is_number else 'NULL'} AS {wanted_type}) AS {_quoted(name)}"
+
+
+def _set(column: Listed) -> str:
+    name = _quoted(column.role.name)
+    if column.part == "synthetic":
+        return f"array('{POOLED}')"
+    if column.part == "row":
+        return f"array({name})" if column.role.hierarchy else name
+    # Zero has one sign, and what is not finite is missing.
+    value = f"IF({name} * 0 = 0, {name} + 0, NULL)" if column.role.kind == "numeric" else name
+    return f"array(string({value}))"
+
+
+def _array(items: Iterable[str], kind: str) -> str:
+    return f"CAST(array({', '.join(items)}) AS array<{kind}>)"
+
+
+def _made_up(column: Listed) -> str:
+    return column.role.name if column.part == "sensitive" else column.role.synthetic_name
+
+
+def published_cells(nodes: DataFrame, layout: Layout) -> DataFrame:
+    """`id`, `cluster`, the arrays, and hashes of the node's quasi-identifiers and of its sensitive values.
+
+    An open end is infinite, and an end that was published as infinite is NaN, which every check refuses.
+    """
+    types = dict(nodes.dtypes)
+    ranges = [column for column in layout.numbers if column.part != "synthetic"]
+    lows, highs = (_array((number(c.role.row_names[end], c.role) for c in ranges), "double") for end in (0, 1))
+    # Doubles do not tell all longs apart.
+    longs = [_quoted(name) for c in ranges if c.part == "row" for name in c.role.row_names if types[name] == "bigint"]
+    made_numbers = [number(_made_up(c), c.role) for c in layout.numbers if not layout.is_format_1]
+    made_texts = [
+        "NULL" if column.part == "sensitive" or layout.is_format_1 else _quoted(_made_up(column))
+        for column in layout.texts
+    ]
+    cells = nodes.selectExpr(
+        "id",
+        "cluster",
+        f"transform({lows}, low -> coalesce(low + low * 0, double('-inf'))) AS lows",
+        f"transform({highs}, high -> coalesce(high + high * 0, double('inf'))) AS highs",
+        f"{_array(longs, 'bigint')} AS longs",
+        f"{_array(map(_set, layout.texts), 'array<string>')} AS sets",
+        f"{_array(made_numbers, 'double')} AS made_numbers",
+        f"{_array(made_texts, 'string')} AS made_texts",
+    )
+    range_count, set_count = (sum(c.part == "row" for c in family) for family in (layout.numbers, layout.texts))
+    row = [f"slice(lows, 1, {range_count})", f"slice(highs, 1, {range_count})", "longs", f"slice(sets, 1, {set_count})"]
+    # xxhash64 skips nulls, so the sizes of the sets are hashed too.
+    row.append(f"transform(slice(sets, 1, {set_count}), members -> size(members))")
+    # Sensitive columns are dealt apart, so each is hashed alone. The shift keeps a cluster's sum from overflowing.
+    values = [f"shiftright(xxhash64({at}, {cell}), 24)" for at, cell in enumerate(_sensitive_cells(layout))]
+    return cells.selectExpr(
+        "*", f"xxhash64({', '.join(row)}) AS row_hash", f"{' + '.join(['0L', *values])} AS values_hash"
+    ).drop("longs")
+
+
+def _sensitive_cells(layout: Layout) -> Iterator[str]:
+    for at, column in enumerate(layout.numbers):
+        if column.part == "sensitive":
+            yield f"lows[{at}], highs[{at}], isnull(made_numbers[{at}])"
+    for at, column in enumerate(layout.texts):
+        if column.part == "sensitive":
+            yield f"sets[{at}]"
+
+
+def true_cells(people: DataFrame, layout: Layout, parts: Sequence[Part]) -> DataFrame:
+    numbers = (number(c.source, c.role) for c in layout.numbers if c.part in parts and c.part != "synthetic")
+    texts = (c.source for c in layout.texts if c.part in parts)
+    return people.selectExpr(
+        "source_id", f"{_array(numbers, 'double')} AS true_numbers", f"{_array(texts, 'string')} AS true_texts"
+    )
+
+
+def with_degrees(cells: DataFrame, edges: DataFrame | None) -> DataFrame:
+    if edges is None:
+        return cells.selectExpr("*", "0L AS degree")
+    degrees = edges.selectExpr("explode(array(src, dst)) AS id").groupBy("id").count()
+    joined = cells.join(degrees.hint("shuffle_hash"), "id", "left")
+    return joined.selectExpr("*", "coalesce(count, 0) AS degree").drop("count")
+
+
+def with_people(cells: DataFrame, mapping: DataFrame, people: DataFrame, layout: Layout) -> DataFrame:
+    """`person` is the hash of the source id. It is null for a node that stands for nobody of the input."""
+    once = mapping.repartition("source_id").dropDuplicates(["source_id"])
+    true = true_cells(people, layout, ["row", "sensitive"]).join(once.hint("shuffle_hash"), "source_id", "inner")
+    return cells.join(
+        true.selectExpr("id", "xxhash64(source_id) AS person", "true_numbers", "true_texts"), "id", "left"
+    )
+
+
+def with_nobody(cells: DataFrame) -> DataFrame:
+    nothing = f"{_array([], 'double')} AS true_numbers", f"{_array([], 'string')} AS true_texts"
+    return cells.selectExpr("*", "bigint(NULL) AS person", *nothing)
+
+
+def clusters_of(members: DataFrame) -> pd.DataFrame:
+    """By cluster; a null one is -1. The `signature` is a hash of its size, row and sensitive values."""
+    measures = {
+        "size": "count(*)",
+        "people": "count(person)",
+        "ends": "sum(degree)",
+        "degree": "max(degree)",
+        "has_one_degree": "min(degree) = max(degree)",
+        "has_one_row": "min(row_hash) = max(row_hash)",
+        "signature": "xxhash64(count(*), max(row_hash), sum(values_hash))",
+    }
+    clusters = members.groupBy("cluster").agg(*(expr(f"{sql} AS {name}") for name, sql in measures.items()))
+    return to_arrow(clusters.selectExpr("coalesce(cluster, -1) AS cluster", *measures)).to_pandas().set_index("cluster")
+
+
+def name_what_differs(members: DataFrame, layout: Layout, faults: Faults) -> None:
+    """For the rare case that some cluster's members differ. The differences of huge longs have no name here."""
+    for family, arrays in ((layout.numbers, "arrays_zip(lows, highs)"), (layout.texts, "sets")):
+        cells = members.selectExpr("cluster", f"posexplode({arrays}) AS (position, cell)").distinct()
+        differing = cells.groupBy("cluster", "position").count().where("count > 1").groupBy("position").count()
+        for position, count in differing.collect():
+            if family[position].part == "row":
+                faults.add(f"K: clusters whose members differ in {family[position].role.name!r}", count)
+
+
+def to_arrow(frame: DataFrame) -> pa.Table:
+    """A DataFrame on the driver, whatever the session's settings. Only Spark 4 has a call for that."""
+    if hasattr(frame, "toArrow"):
+        return frame.toArrow()
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    def serialize(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return (pa.record_batch([[batch.serialize().to_pybytes()]], ["batch"]) for batch in batches)
+
+    schema = to_arrow_schema(frame.schema)
+    rows = frame.mapInArrow(serialize, "batch binary").collect()
+    return pa.Table.from_batches([pa.ipc.read_record_batch(pa.py_buffer(row.batch), schema) for row in rows], schema)
