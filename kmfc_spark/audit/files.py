@@ -21,6 +21,7 @@ from kmfc_spark.release.manifest import Promise
 from kmfc_spark.release.readme import README
 from kmfc_spark.storage.files import Folder
 from kmfc_spark.storage.lock import LOCK
+from kmfc_spark.storage.publishing import UNFINISHED
 from kmfc_spark.storage.release import MANIFEST
 
 if TYPE_CHECKING:
@@ -89,7 +90,9 @@ def _strangers(folder: Folder) -> Iterator[str]:
     sizes = {name: entry.size for name, entry in folder.entries().items()}
     checksums = {f".{name}.crc": 8 + 4 * math.ceil(size / 512) for name, size in sizes.items()}
     for name, size in sizes.items():
-        is_marker = size == 0 and (name == "_SUCCESS" or name.startswith(LOCK)) and not _holds_more(folder, name)
+        is_marker = (
+            size == 0 and (name in ("_SUCCESS", UNFINISHED) or name.startswith(LOCK)) and not _holds_more(folder, name)
+        )
         if not is_marker and checksums.get(name) != size:
             yield name
 

@@ -21,7 +21,7 @@ from kmfc_spark.audit.verdict import TOLERANCE, Faults, Verdict, not_checked
 from kmfc_spark.release import readme
 from kmfc_spark.release.manifest import Counts, Manifest, Promise, Reached
 from kmfc_spark.storage.files import Folder
-from kmfc_spark.storage.release import read_manifest
+from kmfc_spark.storage.release import MANIFEST, read_manifest
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -62,7 +62,8 @@ def verify_release(
     """
     stated, faults = manifest or Manifest.parse(read_manifest(folder)), Faults()
     promise = stated.asking(k, l, t)
-    release = open_release(folder, promise, faults, is_staged=manifest is not None)
+    is_staged = MANIFEST not in folder.entries()
+    release = open_release(folder, promise, faults, is_staged=is_staged)
     if release is None:
         return faults.stopped()
     edges = release.edges
@@ -81,7 +82,7 @@ def verify_release(
     lines = [*not_checked(promise, saw_input=False)]
     if verdict.reached.get("link_limit") == "waived":
         lines.append("The link limit: it is waived, because the graph is over 50% dense.")
-    if promise.format_version > 1 and (manifest is None or readme.README in folder.entries()):
+    if promise.format_version > 1 and (not is_staged or readme.README in folder.entries()):
         lines += check_readme(folder, stated, faults)
     failures = (*faults.lines(), *_misstatements(stated, verdict))
     return replace(verdict, failures=failures, not_checked=tuple(lines), manifest=promise)
