@@ -24,7 +24,9 @@ def build_parser() -> ArgumentParser:
     init.add_argument("--sensitive", metavar="COLUMN", action="append", default=[], help="a column to protect")
     _add_overrides(init)
 
-    _add_job(command("check", "report the input's problems and today's risk, and write nothing"))
+    check = command("check", "report the input's problems, today's risk and what to expect, and write nothing")
+    _add_job(check)
+    check.add_argument("--private", metavar="DIR", help="the folder of the series to judge the snapshot against")
 
     anonymize = command("anonymize", "anonymize the input, verify the result and publish it")
     _add_job_and_folders(anonymize)
@@ -40,6 +42,18 @@ def build_parser() -> ArgumentParser:
     verify.add_argument("-t", type=float, help="the largest distance to accept (default: the manifest's)")
 
     _add_job_and_folders(command("evaluate", "measure loss, attacks and utility of the latest trial or release"))
+
+    erase = command("erase", "remove people from a private folder's mappings and series")
+    erase.add_argument("private", metavar="PRIVATE", help="the private folder")
+    erase.add_argument("ids", metavar="ID", nargs="*", help="an id, as in the mapping's source_id")
+    erase.add_argument(
+        "--ids-from",
+        dest="id_files",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="a local file of ids, one a line",
+    )
 
     generate = command("generate", "write a synthetic social graph with its job file")
     generate.add_argument("directory", metavar="DIR", help="a new or empty folder")
@@ -76,6 +90,7 @@ def _add_spark_options(parser: ArgumentParser) -> None:
     group.add_argument(
         "--packages", metavar="GROUP:NAME:VERSION", action="append", default=[], help="jars from Maven, such as Delta's"
     )
+    group.add_argument("--status-file", metavar="PATH", help="also write the exit status and message there, as JSON")
     group.add_argument(
         "--verbose", action="store_true", help="show Spark's log and tracebacks, which can quote values from the input"
     )

@@ -5,24 +5,29 @@ Nothing here renames a folder, and nothing counts on a rename being atomic. A pa
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import re
 import secrets
 import shutil
+import stat
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kmfc_spark.errors import JobError
+from kmfc_spark.spark import bridge
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 # Starts the name of a file that is still being written. Spark's readers skip names with a leading underscore.
 PARTIAL = "_partial-"
+# Starts the name of a file that has stepped aside for its replacement. It counts until the replacement is there.
+_REPLACED = "_replaced-"
 
 
 class Entry(NamedTuple):
@@ -31,12 +36,20 @@ class Entry(NamedTuple):
     modified: int
 
 
+class Access(NamedTuple):
+    mode: int
+    is_mine: bool
+    # Someone has named users or groups for this very folder. An ACL that may have been inherited does not count.
+    has_acl: bool
+
+
 def is_local(path: str) -> bool:
     return path.startswith("file:") or not re.match(r"[A-Za-z][\w+.-]*:/", path)
 
 
 def local_path(path: str) -> Path:
-    return Path(re.sub(r"^file:(//(localhost)?)?", "", path)).absolute()
+    # Hadoop drops "link/.." from a path, where the kernel would follow the link.
+    return Path(os.path.abspath(re.sub(r"^/+", "/", re.sub(r"^file:(//(localhost)?)?", "", path))))
 
 
 def uri(path: str) -> str:
@@ -49,7 +62,7 @@ def folder(spark: SparkSession | None, path: str | os.PathLike[str]) -> Folder:
     path = os.fspath(path)
     if is_local(path):
         return LocalFolder(str(local_path(path)), spark)
-    if not hasattr(spark, "_jsc"):
+    if not bridge.has_jvm(spark):
         raise JobError(f"Spark Connect cannot manage files at {path}: use a folder that client and server both mount.")
     return HadoopFolder(uri(path), spark)
 
@@ -66,6 +79,10 @@ class Folder(ABC):
         return self.path
 
     @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
     def uri(self) -> str:
         return uri(self.path)
 
@@ -80,18 +97,35 @@ class Folder(ABC):
 
     @abstractmethod
     def create(self, *, owner_only: bool = False) -> None:
-        """Make the folder and its parents. Object stores have no owners, and ignore `owner_only`."""
+        """Make the folder and its parents, unless it is there. Object stores ignore `owner_only`."""
+
+    @abstractmethod
+    def access(self) -> Access | None:
+        """None on a store without permissions."""
+
+    @abstractmethod
+    def set_mode(self, mode: int) -> None: ...
 
     @abstractmethod
     def read(self, name: str) -> bytes: ...
 
     @abstractmethod
+    def read_end(self, name: str, size: int) -> bytes:
+        """The last `size` bytes, or all of a shorter file."""
+
+    @abstractmethod
     def write(self, name: str, content: bytes) -> None:
-        """Write a file that a reader sees whole or not at all."""
+        """Write a file. Wherever this is stopped, a reader gets the whole of the old content or of the new."""
 
     @abstractmethod
     def remove(self, name: str) -> None:
         """Remove a file or a whole folder, if it is there."""
+
+    def settle(self) -> None:
+        """Clear away what writes that were cut short have left. No other may be under way."""
+        for name in self.entries():
+            if name.startswith(PARTIAL):
+                self.remove(name)
 
     def read_json(self, name: str) -> Any:
         try:
@@ -103,12 +137,7 @@ class Folder(ABC):
         self.write(name, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
 
     def copy(self, name: str, target: Folder, new_name: str) -> None:
-        source_system, source = hadoop_path(self / name)
-        target_system, destination = hadoop_path(target / new_name)
-        conf = source_system.getConf()
-        self.spark._jvm.org.apache.hadoop.fs.FileUtil.copy(
-            source_system, source, target_system, destination, False, conf
-        )
+        bridge.copy(self.spark, hadoop_path(self / name), hadoop_path(target / new_name))
 
 
 class LocalFolder(Folder):
@@ -123,11 +152,26 @@ class LocalFolder(Folder):
 
     def create(self, *, owner_only: bool = False) -> None:
         Path(self.path).mkdir(0o700 if owner_only else 0o777, parents=True, exist_ok=True)
-        if owner_only:
-            Path(self.path).chmod(0o700)
+
+    def access(self) -> Access:
+        status = os.stat(self.path)
+        has_acl = False
+        with suppress(AttributeError, OSError):  # only Linux tells, and not on every file system
+            has_acl = "system.posix_acl_access" in os.listxattr(self.path) and (
+                "system.posix_acl_default" not in os.listxattr(os.path.dirname(self.path))
+            )
+        return Access(stat.S_IMODE(status.st_mode), status.st_uid == os.geteuid(), has_acl)
+
+    def set_mode(self, mode: int) -> None:
+        os.chmod(self.path, mode)
 
     def read(self, name: str) -> bytes:
         return Path(self.path, name).read_bytes()
+
+    def read_end(self, name: str, size: int) -> bytes:
+        with open(Path(self.path, name), "rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+            return file.read()
 
     def write(self, name: str, content: bytes) -> None:
         partial = Path(self.path, PARTIAL + secrets.token_hex(8))
@@ -155,6 +199,11 @@ class LocalFolder(Folder):
 
 class HadoopFolder(Folder):
     def entries(self) -> dict[str, Entry]:
+        found = self._listing()
+        aside = {name.removeprefix(_REPLACED): found.pop(name) for name in list(found) if name.startswith(_REPLACED)}
+        return aside | found
+
+    def _listing(self) -> dict[str, Entry]:
         system, path = hadoop_path(self)
         try:
             listing = system.listStatus(path)
@@ -163,51 +212,87 @@ class HadoopFolder(Folder):
             if system.exists(path):
                 raise
             return {}
-        return {status.getPath().getName(): Entry(status.getLen(), status.getModificationTime()) for status in listing}
+        found = {status.getPath().getName(): Entry(status.getLen(), status.getModificationTime()) for status in listing}
+        # Hadoop lists a file as itself.
+        if list(found) == [self.name] and system.getFileStatus(path).isFile():
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
+        return found
+
+    def settle(self) -> None:
+        super().settle()
+        names = self._listing()
+        for aside in (name for name in names if name.startswith(_REPLACED)):
+            if (name := aside.removeprefix(_REPLACED)) in names:
+                self._delete(aside)
+            else:
+                self._rename(aside, name)
 
     def create(self, *, owner_only: bool = False) -> None:
         system, path = hadoop_path(self)
-        system.mkdirs(path)
-        if owner_only:
-            system.setPermission(path, self.spark._jvm.org.apache.hadoop.fs.permission.FsPermission("700"))
+        if not owner_only:
+            system.mkdirs(path)
+        elif not system.exists(path):
+            system.mkdirs(path, bridge.permission(self.spark, 0o700))
+
+    def access(self) -> Access | None:
+        system, path = hadoop_path(self)
+        if not system.hasPathCapability(path, "fs.capability.paths.permissions"):
+            return None
+        status = system.getFileStatus(path)
+        is_mine = status.getOwner() == bridge.user_name(self.spark)
+        has_acl = status.hasAcl() and not system.getFileStatus(path.getParent() or path).hasAcl()
+        return Access(status.getPermission().toShort() & 0o777, is_mine, has_acl)
+
+    def set_mode(self, mode: int) -> None:
+        system, path = hadoop_path(self)
+        system.setPermission(path, bridge.permission(self.spark, mode))
 
     def read(self, name: str) -> bytes:
         system, path = hadoop_path(self / name)
-        stream = system.open(path)
-        try:
-            return bytes(self.spark._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
-        finally:
-            stream.close()
+        aside = hadoop_path(self / (_REPLACED + name)).path
+        with closing(system.open(aside if not system.exists(path) and system.exists(aside) else path)) as stream:
+            return bridge.read_all(self.spark, stream)
+
+    def read_end(self, name: str, size: int) -> bytes:
+        system, path = hadoop_path(self / name)
+        with closing(system.open(path)) as stream:
+            stream.seek(max(0, system.getFileStatus(path).getLen() - size))
+            return bridge.read_all(self.spark, stream)
 
     def write(self, name: str, content: bytes) -> None:
         # HDFS shows a file while it is written. An object store renames by copying, but shows the copy only whole.
         partial = PARTIAL + secrets.token_hex(8)
         self.write_in_place(partial, content)
         system, path = hadoop_path(self / name)
-        system.delete(path, False)
-        if not system.rename(hadoop_path(self / partial)[1], path):
-            raise OSError(f"could not put {self}/{name} in place")
+        # Not every store can rename over a file, and to delete it first would lose it in a kill.
+        if system.exists(path):
+            self._delete(_REPLACED + name)
+            self._rename(name, _REPLACED + name)
+        self._rename(partial, name)
+        self._delete(_REPLACED + name)
 
     def write_in_place(self, name: str, content: bytes) -> None:
         system, path = hadoop_path(self / name)
-        stream = system.create(path, True)
-        try:
+        with closing(system.create(path, True)) as stream:
             stream.write(content)
-        finally:
-            stream.close()
 
     def remove(self, name: str) -> None:
+        self._delete(_REPLACED + name)
+        self._delete(name)
+
+    def _rename(self, name: str, new_name: str) -> None:
+        system, path = hadoop_path(self / name)
+        if not system.rename(path, hadoop_path(self / new_name).path):
+            raise OSError(f"could not put {self}/{new_name} in place")
+
+    def _delete(self, name: str) -> None:
         system, path = hadoop_path(self / name)
         if not system.delete(path, True) and system.exists(path):
             raise OSError(f"could not remove {self}/{name}")
 
 
-def hadoop_path(place: Folder) -> tuple[Any, Any]:
-    """Hadoop's FileSystem and Path, with the settings that the session's own readers get."""
-    path = place.spark._jvm.org.apache.hadoop.fs.Path(place.uri)
-    system = path.getFileSystem(place.spark._jsparkSession.sessionState().newHadoopConf())
-    # The raw local file system writes no checksum file beside each file.
-    return (system.getRawFileSystem() if system.getScheme() == "file" else system), path
+def hadoop_path(place: Folder) -> bridge.HadoopPath:
+    return bridge.hadoop_path(place.spark, place.uri)
 
 
 def _flush_to_disk(path: Path) -> None:

@@ -9,7 +9,8 @@ from kmfc_spark.errors import JobError
 from kmfc_spark.spark.failures import writing_to
 from kmfc_spark.storage.files import PARTIAL, Folder
 from kmfc_spark.storage.lock import LOCK, Confirm, locked
-from kmfc_spark.storage.release import MANIFEST, TABLES, copy_table
+from kmfc_spark.storage.paths import refuse_on_databricks
+from kmfc_spark.storage.release import MANIFEST, README, TABLES, copy_table
 
 # Says that the tables beside it are ours and not yet a release, so that they may be removed.
 UNFINISHED = "_unfinished"
@@ -25,10 +26,12 @@ class Destination:
         try:
             for table in staged.entries().keys() & TABLES:
                 copy_table(staged / table, self.folder / table)
+            if README in staged.entries():
+                self.folder.write(README, staged.read(README))
             self.confirm_lock()
             self.folder.write_json(MANIFEST, manifest)
         except BaseException:
-            # Tables that cannot be taken back stay known to the series.
+            # The series still counts the tables as seen.
             with suppress(Exception):
                 self.confirm_lock()
                 _withdraw(self.folder)
@@ -38,6 +41,7 @@ class Destination:
 @contextmanager
 def reserve(folder: Folder) -> Iterator[Destination | None]:
     """Hold the output folder for a run, and prove that it can be written. Gives None where a release stands."""
+    refuse_on_databricks(folder)
     with ExitStack() as stack:
         with writing_to(folder):
             destination = _reserve(folder, stack)
@@ -79,8 +83,8 @@ def _reserve(folder: Folder, stack: ExitStack) -> Destination | None:
 
 def _withdraw(folder: Folder) -> None:
     if is_unfinished(folder):
-        for table in TABLES:
-            folder.remove(table)
+        for name in (README, *TABLES):
+            folder.remove(name)
 
 
 def _tidy(folder: Folder) -> None:

@@ -62,7 +62,7 @@ def _touched(bands: Bands, _: int, rows: Rows) -> Tally:
     return tally(rows, np.zeros(len(rows.offsets) - 1, np.int32), bands.of(rows.weights))
 
 
-def weight_scale(rows: Shards[Rows], k: int) -> WeightScale:
+def weight_scale(rows: Shards[Rows], k: int, most: int = _MOST_BANDS) -> WeightScale:
     """Bands whose edges each touch at least k people, or one band that is open at both ends."""
     held = join(rows.collect(partial(_held, k)))
     numbers, places = np.unique(held.numbers, return_inverse=True)
@@ -70,7 +70,7 @@ def weight_scale(rows: Shards[Rows], k: int) -> WeightScale:
         return WeightScale(bands_at(np.zeros(0), numbers), 1.0, 1.0, True)
     counts = np.bincount(places, held.counts).astype(np.int64)
     whole = bool(counts[numbers == np.floor(numbers)].sum() >= _WHOLE_SHARE * counts.sum())
-    cuts = round_cuts(numbers, counts, k, _MOST_BANDS, Ladder(dates=False, whole=whole))
+    cuts = round_cuts(numbers, counts, k, most, Ladder(dates=False, whole=whole))
     while True:
         bands = bands_at(cuts, numbers)
         people = join(rows.collect(partial(_touched, bands))).table((1, len(cuts) + 1))[1][0]
@@ -115,11 +115,11 @@ def weight_facts(scale: WeightScale, shards: list[WeightTallies], k: int, noise:
     best = int(np.argmax([_dependence(table) for table in tables]))
     ends = ends.reshape(count, _PLACES).sum(axis=1)
     by_band = np.maximum(ends / 2 + SPREAD * noise.normal("weight bands", band_keys[::_PLACES]), 1)
-    # What the places that are counted alone leave of a band is shared among the others, by their sizes.
-    table = tables[best]
-    unknown = (table == 0) * (table.sum(axis=0) + 1)
-    left = np.maximum(by_band - table.sum(axis=1), 1e-3)[:, None]
-    table = table + left * unknown / np.maximum(unknown.sum(axis=1, keepdims=True), 1)
+    # Where a band rests on too few people, it gets its usual share, but no more edges than would have gone unnoticed.
+    table = tables[best].reshape(count, len(LEVELS), 2)
+    usual = table.sum(axis=1, keepdims=True) + (by_band / by_band.sum())[:, None, None]
+    usual = usual / usual.sum(axis=0) * (table.sum(axis=0) + 1)
+    table = np.where(table > 0, table, np.minimum(usual, k / 4)).reshape(count, _PLACES)
     sums = sum(shard.sums for shard in shards) + SPREAD * noise.normal("weight means", band_keys[::_PLACES])
     fractions = (sums / np.maximum(ends, 1)).clip(0, 1)
     means = lows * (1 - fractions) + highs * fractions
