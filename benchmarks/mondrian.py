@@ -2,24 +2,24 @@
 
     python -m benchmarks.mondrian DATA/amherst/job.toml ...
 
-It keeps the job's k, distinct l and t, and falsifies nothing. It cuts on degree as well, because a release must make
-a cluster's degrees equal, but degree does not count toward its NCP. It uses no hierarchies.
+It keeps the job's k, l, t and gain, and falsifies nothing. It cuts on degree as well, because a release must make
+a cluster's degrees equal, but degree does not count toward NCP. Its ranges are rounded and its rare values pooled
+like the product's. It uses no hierarchies.
 """
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from benchmarks.cases import load_case
-from benchmarks.variants import degrees_of
-from kmfc_spark.audit.arrays import Clusters
-from kmfc_spark.audit.distributions import Histograms, distance
-from kmfc_spark.audit.findings import TOLERANCE
-from kmfc_spark.job.settings import Kind, Privacy
+from benchmarks.losses import Loss, Packed, packed, published_loss
+from benchmarks.variants import print_table, search
+from kmfc_spark.job.settings import Privacy
+from kmfc_spark.rules.diversity import Rules, breaches
+from kmfc_spark.rules.feasibility import rules_for
 
 
 class Dimension(NamedTuple):
@@ -35,45 +35,35 @@ class Dimension(NamedTuple):
         return float(np.nan_to_num(np.fmax.reduce(values) - np.fmin.reduce(values)))
 
 
-class Sensitive(NamedTuple):
-    """Each row's rank among the known values, or -1."""
-
-    ranks: np.ndarray
-    ordered: bool
-    t: float
+def mondrian_loss(data: Packed, privacy: Privacy) -> Loss:
+    dimensions = [
+        Dimension(np.append(domain.values.numbers, np.nan)[ranks], False)
+        if domain.ordered
+        else Dimension(domain.published[ranks].astype(float), True)
+        for domain, ranks in zip(data.columns.quasi_identifiers, data.ranks.T, strict=False)
+    ]
+    dimensions.append(Dimension(data.graph.degrees.astype(float), False))
+    sensitive, labels = data.columns.sensitive_codes(data.ranks), np.zeros(len(data.ranks), int)
+    for label, rows in enumerate(mondrian(dimensions, sensitive, rules_for(data.columns, privacy), privacy.k)):
+        labels[rows] = label
+    return published_loss(data, labels, privacy.k)
 
 
 def mondrian_ncp(job_path: str | Path) -> float:
     case = load_case(job_path)
-    roles, privacy = case.job.nodes, case.job.privacy
-    if roles is None or roles.hierarchies or privacy.diversity != "distinct":
-        raise ValueError("This baseline needs a job with nodes, distinct l-diversity and no hierarchies.")
-    columns = [_dimension(case.columns[name], kind) for name, kind in roles.quasi_identifiers.items()]
-    sensitive = [
-        Sensitive(_ranks(case.columns[name]), kind != "categorical", privacy.t_for(name, kind))
-        for name, kind in roles.sensitive.items()
-    ]
-    degree = [] if case.edges is None else [Dimension(degrees_of(case).astype(float), False)]
-    return ncp(columns, mondrian(columns + degree, sensitive, privacy))
+    if case.job.nodes is None or case.job.nodes.hierarchies:
+        raise ValueError("This baseline needs a job with nodes and no hierarchies.")
+    return mondrian_loss(packed(case), case.job.privacy).ncp
 
 
-def mondrian(dimensions: list[Dimension], sensitive: list[Sensitive], privacy: Privacy) -> list[np.ndarray]:
+def mondrian(dimensions: list[Dimension], sensitive: np.ndarray, rules: Rules, k: int) -> list[np.ndarray]:
     """Cut each group at the median of its widest dimension that leaves the promise kept on both sides."""
     count = len(dimensions[0].values)
     wholes = np.array([dimension.spread(slice(None)) or 1 for dimension in dimensions])
-    overall = [np.bincount(column.ranks[column.ranks >= 0]) for column in sensitive]
 
     def allowed(rows: np.ndarray, is_left: np.ndarray) -> bool:
-        if min(is_left.sum(), (~is_left).sum()) < privacy.k:
-            return False
-        sides = Clusters.of_sorted(np.sort(is_left))
-        for column, counts in zip(sensitive, overall, strict=True):
-            histograms = Histograms.of(column.ranks[rows[np.argsort(is_left)]], sides)
-            if histograms.distinct.min() < privacy.l:
-                return False
-            if distance(histograms, counts, count, column.ordered).max() > column.t + TOLERANCE:
-                return False
-        return True
+        sizes = np.bincount(is_left, minlength=2)
+        return sizes.min() >= k and not breaches(rules, sensitive[:, rows[np.argsort(is_left)]], sizes).any()
 
     def cut(rows: np.ndarray) -> np.ndarray | None:
         widths = np.array([dimension.spread(rows) for dimension in dimensions]) / wholes
@@ -89,7 +79,7 @@ def mondrian(dimensions: list[Dimension], sensitive: list[Sensitive], privacy: P
     pending, groups = [np.arange(count)], []
     while pending:
         rows = pending.pop()
-        is_left = cut(rows) if len(rows) >= 2 * privacy.k else None
+        is_left = cut(rows) if len(rows) >= 2 * k else None
         if is_left is None:
             groups.append(rows)
         else:
@@ -97,24 +87,13 @@ def mondrian(dimensions: list[Dimension], sensitive: list[Sensitive], privacy: P
     return groups
 
 
-def ncp(columns: list[Dimension], groups: list[np.ndarray]) -> float:
-    losses = [
-        sum(len(rows) * column.spread(rows) for rows in groups) / (column.spread(slice(None)) or 1)
-        for column in columns
-    ]
-    return float(np.mean(losses) / len(columns[0].values))
-
-
-def _ranks(cells: pa.Array) -> np.ndarray:
-    return pd.factorize(cells.to_pandas(), sort=True)[0]
-
-
-def _dimension(cells: pa.Array, kind: Kind) -> Dimension:
-    if kind == "categorical":
-        return Dimension(_ranks(cells).astype(float), True)
-    return Dimension((cells.cast(pa.int32()) if kind == "date" else cells).to_pandas().to_numpy(float), False)
+def _rows(paths: list[str]) -> Iterator[list[str]]:
+    for path in paths:
+        case = load_case(path)
+        data, privacy = packed(case), case.job.privacy
+        theirs, ours = mondrian_loss(data, privacy), published_loss(data, search(data, case.job, 0)[0], privacy.k)
+        yield [Path(path).parent.name, *(f"{loss:.4f}" for loss in (ours.ncp, theirs.ncp, ours.search, theirs.search))]
 
 
 if __name__ == "__main__":
-    for path in sys.argv[1:]:
-        print(f"{mondrian_ncp(path):.4f}  {path}")
+    print_table("Beside Mondrian", ["Data", "NCP", "Mondrian's", "loss.search", "Mondrian's"], _rows(sys.argv[1:]))

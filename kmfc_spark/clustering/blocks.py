@@ -5,10 +5,10 @@ import numpy as np
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.runs import renumber, runs_by_label
-from kmfc_spark.clustering.fcm import fuzzy_c_means, nearest_centres, spread_centres
+from kmfc_spark.clustering.fuzzy.c_means import fuzzy_c_means, nearest_centres, spread_centres
+from kmfc_spark.clustering.fuzzy.points import points_of
 from kmfc_spark.clustering.mixing import merge_lopsided, take_census
 from kmfc_spark.clustering.plan import Plan
-from kmfc_spark.clustering.points import points_of
 from kmfc_spark.clustering.traits import Traits
 from kmfc_spark.spark.shards import take
 

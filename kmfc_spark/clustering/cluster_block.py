@@ -10,11 +10,11 @@ from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.typed import Float64s
 from kmfc_spark.clustering.annealing.anneal import Annealed, Start, anneal, slot_count
 from kmfc_spark.clustering.annealing.moves import Limits
-from kmfc_spark.clustering.balance import k_member_labels
 from kmfc_spark.clustering.degree_runs import optimal_degree_labels
-from kmfc_spark.clustering.fcm import fuzzy_c_means, nearest_centres, spread_centres
+from kmfc_spark.clustering.fuzzy.balance import k_member_labels
+from kmfc_spark.clustering.fuzzy.c_means import fuzzy_c_means, nearest_centres, spread_centres
+from kmfc_spark.clustering.fuzzy.points import points_of
 from kmfc_spark.clustering.plan import Plan
-from kmfc_spark.clustering.points import points_of
 from kmfc_spark.clustering.prices import Prices, term_prices
 from kmfc_spark.clustering.traits import Traits
 from kmfc_spark.clustering.wolves.edit_pack import protect

@@ -16,10 +16,10 @@ from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.runs import runs_by_label
 from kmfc_spark.arrays.typed import Float32Matrix
 from kmfc_spark.clustering.blocks import SAMPLE_PER_CENTRE, STUCK_SHARE, child_count, first_centres
-from kmfc_spark.clustering.fcm import KEPT_MEMBERSHIPS, PartialSums, nearest_centres, sums_of, updated_centres
+from kmfc_spark.clustering.fuzzy.c_means import KEPT_MEMBERSHIPS, PartialSums, nearest_centres, sums_of, updated_centres
+from kmfc_spark.clustering.fuzzy.points import points_of
 from kmfc_spark.clustering.mixing import Census, merge_lopsided, take_census
 from kmfc_spark.clustering.plan import Plan
-from kmfc_spark.clustering.points import points_of
 from kmfc_spark.clustering.traits import Traits
 from kmfc_spark.spark.shards import Shards, join, take
 

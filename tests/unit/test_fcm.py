@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import skfuzzy
 
-from kmfc_spark.clustering.balance import k_member_labels
+from kmfc_spark.clustering.fuzzy.balance import k_member_labels
 from kmfc_spark.clustering.describe import describe
 from kmfc_spark.clustering.encode import Encoder, prices_for
-from kmfc_spark.clustering.fcm import fuzzy_c_means, nearest_centres, spread_centres
+from kmfc_spark.clustering.fuzzy.c_means import fuzzy_c_means, nearest_centres, spread_centres
 from kmfc_spark.clustering.partition import iterate
 from kmfc_spark.clustering.plan import make_plan
 from kmfc_spark.graph import pack

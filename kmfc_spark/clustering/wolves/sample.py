@@ -12,8 +12,8 @@ import numpy as np
 
 from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.clustering.blocks import blocks_of
+from kmfc_spark.clustering.fuzzy.points import points_of
 from kmfc_spark.clustering.plan import Plan
-from kmfc_spark.clustering.points import points_of
 from kmfc_spark.clustering.traits import Traits
 from kmfc_spark.spark.shards import Shards
 

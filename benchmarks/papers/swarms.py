@@ -1,4 +1,4 @@
-"""Optimizers for benchmarks/optimizers.py. Each searches [0, 1]^d, and the problem remembers the best that it saw."""
+"""Optimizers for optimizers.py. Each searches [0, 1]^d, and the problem remembers the best that it saw."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -2,17 +2,13 @@
 
 import numpy as np
 
-from kmfc_spark.arrays.chance import scramble
-from kmfc_spark.arrays.compiled import Array, hot, kernel
+from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.logarithms import LOG_2
+from kmfc_spark.clustering.fuzzy.embedding import embed
 from kmfc_spark.clustering.plan import Plan
 from kmfc_spark.clustering.prices import Prices, fixed_prices, term_prices
 from kmfc_spark.clustering.traits import Traits
 
-WIDTH = 32
-_HADAMARD = np.array(
-    [sum(((row & column).bit_count() & 1) << column for column in range(WIDTH)) for row in range(WIDTH)], np.uint32
-)
 # A loss grows with a difference, and a squared distance with its square: the two agree at this difference, of shares
 # or of root degrees. It is large because annealing mends a range more easily than a mixed set.
 _TYPICAL_DIFFERENCE = 0.7
@@ -21,35 +17,8 @@ _TYPICAL_DIFFERENCE = 0.7
 _SHARE_CURVATURE = 0.6
 
 
-@hot
-def _add_direction(vector: Array, feature: int, length: float) -> None:
-    """Add a feature's own direction. Those in one run of 32 are exactly orthogonal, and others nearly so."""
-    signs = _HADAMARD[feature & (WIDTH - 1)] ^ np.uint32(scramble((feature >> 5) + 1) >> np.uint64(32))
-    step = np.float32(length / np.sqrt(WIDTH))
-    for axis in range(WIDTH):
-        vector[axis] += step if (signs >> np.uint32(axis)) & np.uint32(1) else -step
-
-
-@kernel
-def _embed(numbers: Array, codes: Array, lengths: Array, code_count: int) -> Array:
-    """Numbers (people, a) beside one-hot codes (people, b) of `lengths`; projected, if that makes over WIDTH axes."""
-    first_code = numbers.shape[1]
-    is_exact = first_code + code_count <= WIDTH
-    vectors = np.zeros((len(numbers), min(first_code + code_count, WIDTH)), np.float32)
-    for person in range(len(numbers)):
-        for column in range(first_code + codes.shape[1]):
-            at = column - first_code
-            feature = column if at < 0 else first_code + codes[person, at]
-            length = numbers[person, column] if at < 0 else lengths[at]
-            if is_exact:
-                vectors[person, feature] = length
-            else:
-                _add_direction(vectors[person], feature, length)
-    return vectors
-
-
 def points_of(traits: Traits, plan: Plan, prices: Prices | None = None, *, local: bool) -> Array:
-    """(people, at most WIDTH), by default at the fixed prices.
+    """(people, at most 32), by default at the fixed prices.
 
     `local` points compare only with each other, and spend no axis on what all of them share.
     """
@@ -79,6 +48,6 @@ def points_of(traits: Traits, plan: Plan, prices: Prices | None = None, *, local
         numbers, codes, lengths = numbers[:, (numbers != numbers[:1]).any(axis=0)], codes[:, varied], lengths[varied]
         used = np.bincount(codes.ravel()) > 0
         codes, code_count = (np.cumsum(used) - 1)[codes], max(int(used.sum()), numbers.shape[1] == 0)
-    return _embed(
+    return embed(
         np.ascontiguousarray(numbers, np.float32), np.ascontiguousarray(codes, np.int32), np.sqrt(lengths), code_count
     )

@@ -1,6 +1,6 @@
 """KMFC-GWO's comparison of optimizers: who protects the same clusters with the fewest edits, in 10,000 evaluations.
 
-    python -m benchmarks.optimizers DATA
+    python -m benchmarks.papers.optimizers DATA
 
 The clusters come from FCM and the k-member revision alone, as in the paper, so many of them break L or T.
 """
@@ -15,13 +15,13 @@ import mealpy
 import numpy as np
 import pandas as pd
 
-from benchmarks import swarms
 from benchmarks.cases import load_case
 from benchmarks.in_memory import Case, release
-from benchmarks.variants import degrees_of, print_table, without_annealing
+from benchmarks.papers import swarms
+from benchmarks.variants import PAPER, degrees_of, pooled, print_table, without_annealing
 from kmfc_spark.arrays.chance import random_state
-from kmfc_spark.clustering.wolves.grey_wolf import Pack, protect
-from kmfc_spark.rules.diversity import make_rules, make_scratch
+from kmfc_spark.clustering.wolves.edit_pack import EditPack, protect
+from kmfc_spark.rules.diversity import make_rules
 
 
 class Protection:
@@ -35,7 +35,7 @@ class Protection:
         (name,) = case.job.nodes.sensitive
         degrees = degrees_of(case)
         order = np.lexsort((degrees, labels))
-        codes, values = pd.factorize(case.columns[name].to_pandas(), sort=True)
+        codes, values = pd.factorize(pd.Series(pooled(case.columns[name], case.job.privacy.k)), sort=True)
         self.codes = np.where(codes < 0, len(values), codes)[order]
         self.counts = np.bincount(self.codes, minlength=len(values) + 1)
         self.options = np.flatnonzero(self.counts)
@@ -99,14 +99,13 @@ class Protection:
 
 def ours(problem: Protection, seed: int, iterations: int = swarms.ITERATIONS) -> None:
     """The product's kernel. A cluster gets at most as many evaluations as the others get for the whole graph."""
-    rules = make_rules([problem.counts], [False], [problem.t], problem.l, "distinct", 1.0)
+    rules = make_rules([problem.counts], [False], [problem.t], [problem.l])
     found = protect(
         problem.codes[None].astype(np.int32),
         problem.degrees.astype(np.int32),
-        np.append(problem.starts, len(problem.codes)),
+        problem.sizes,
         rules,
-        Pack(swarms.POPULATION, iterations, problem.cell_loss, problem.edge_loss, True),
-        make_scratch(rules, int(problem.sizes.max())),
+        EditPack(swarms.POPULATION, iterations, problem.cell_loss, problem.edge_loss, True),
         random_state(np.random.default_rng(seed)),
     )
     problem.score(found.codes, found.target_degrees[None])
@@ -143,7 +142,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     for name in arguments.sets:
-        case = load_case(arguments.data / name / "job.toml", ["privacy.max_edited=1", "privacy.structure=edit"])
+        case = load_case(arguments.data / name / "job.toml", [*PAPER, "search.wolves=1"])
         with without_annealing():
             releases = [release(case, key=b"%d" % seed) for seed in range(arguments.seeds)]
         clusterings = [np.unique(released.nodes["cluster"], return_inverse=True)[1] for released in releases]

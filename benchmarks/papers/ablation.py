@@ -1,8 +1,8 @@
 """What FCM, annealing and the wolves each contribute, and the pipeline beside plain K-anonymous clustering.
 
-    python -m benchmarks.ablation DATA
+    python -m benchmarks.papers.ablation DATA
 
-All run under the paper's rules: real edges, no limit on edits, and the job's k, l and t.
+All run under the paper's rules: real edges, no limit on edits or gain, and the job's k, l and t.
 """
 
 import argparse
@@ -11,66 +11,64 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from unittest import mock
 
 import numpy as np
 
 from benchmarks.cases import load_case
 from benchmarks.in_memory import Case, Released, release
-from benchmarks.variants import edge_changes, print_table, swap, without_annealing
+from benchmarks.losses import input_rows, packed, published_loss
+from benchmarks.variants import PAPER, edge_changes, pooled, print_table, swap, without_annealing
 from kmfc_spark.clustering.annealing.anneal import Start
-from kmfc_spark.clustering.cluster_block import NEARBY_CLUSTERS, BlockNodes
+from kmfc_spark.clustering.cluster_block import NEARBY_CLUSTERS
 from kmfc_spark.clustering.plan import Plan
+from kmfc_spark.clustering.wolves import edit_pack
 from kmfc_spark.errors import PromiseError
 
 Started = tuple[Start, list[float]]
 _FORMATS = (".0%", ".4f", ".1f", ".1%", ".4f", ".4f", ".3f")
 
 
-def _random_start(nodes: BlockNodes, count: int, _: Plan, generator: np.random.Generator) -> Started:
-    nearby = generator.integers(count, size=(len(nodes.points), NEARBY_CLUSTERS), dtype=np.int32)
-    return Start(nodes.points, (generator.permutation(len(nodes.points)) % count).astype(np.int32), nearby), []
+def _random_start(points: np.ndarray, count: int, _: Plan, generator: np.random.Generator) -> Started:
+    nearby = generator.integers(count, size=(len(points), NEARBY_CLUSTERS), dtype=np.int32)
+    return Start(points, (generator.permutation(len(points)) % count).astype(np.int32), nearby), []
 
 
-def _nearest_neighbour_start(nodes: BlockNodes, _: int, plan: Plan, __: np.random.Generator) -> Started:
+def _nearest_neighbour_start(points: np.ndarray, _: int, plan: Plan, __: np.random.Generator) -> Started:
     """Plain K-anonymous clustering: the point farthest from the centre takes its k - 1 nearest, again and again."""
-    labels, left, label = np.zeros(len(nodes.points), np.int32), np.arange(len(nodes.points)), 0
+    labels, left, label = np.zeros(len(points), np.int32), np.arange(len(points)), 0
     while len(left) >= 2 * plan.k:
-        points = nodes.points[left]
-        farthest = points[((points - points.mean(axis=0)) ** 2).sum(axis=1).argmax()]
-        left, label = left[np.argsort(((points - farthest) ** 2).sum(axis=1))[plan.k :]], label + 1
+        rest = points[left]
+        farthest = rest[((rest - rest.mean(axis=0)) ** 2).sum(axis=1).argmax()]
+        left, label = left[np.argsort(((rest - farthest) ** 2).sum(axis=1))[plan.k :]], label + 1
         labels[left] = label
-    return Start(nodes.points, labels, labels[:, None]), []
+    return Start(points, labels, labels[:, None]), []
 
 
-def _variants(case: Case) -> Iterator[tuple[str, Case, list[AbstractContextManager[Any]]]]:
+def _variants(case: Case) -> Iterator[tuple[str, Case, list[AbstractContextManager[object]]]]:
     job = case.job
-    no_wolves = case._replace(job=replace(job, search=replace(job.search, iterations=0)))
-    k_only = case._replace(job=replace(job, privacy=replace(job.privacy, l=1, t=1.0)))
+    fixed = replace(job, search=replace(job.search, wolves=1))
+    k_only = case._replace(job=replace(fixed, privacy=replace(job.privacy, l=1, t=1.0)))
     yield "The whole pipeline", case, []
     yield "Without FCM: a random start", case, [swap("fuzzy_start", _random_start)]
-    yield "Without annealing (the paper's)", case, [without_annealing()]
-    yield "Without wolves: greedy edits", no_wolves, []
+    yield "Without annealing (the paper's)", case._replace(job=fixed), [without_annealing()]
+    yield (
+        "Without wolves: fixed prices, greedy edits",
+        case._replace(job=fixed),
+        [mock.patch.object(edit_pack, "ITERATIONS", 0)],
+    )
     yield "Plain K-anonymous clustering", k_only, [swap("fuzzy_start", _nearest_neighbour_start), without_annealing()]
 
 
-def _ncp(case: Case, released: Released) -> float:
-    losses = []
-    for name, kind in case.job.nodes.quasi_identifiers.items():
-        true = case.columns[name].to_pandas()
-        if kind == "categorical":
-            width, whole = released.nodes[name].to_pandas().map(len) - 1, true.nunique(dropna=False) - 1
-        else:
-            low, high = (released.nodes[f"{name}_{end}"].to_pandas() for end in ("min", "max"))
-            width, whole = (high - low).fillna(0), true.max() - true.min()
-        losses.append(width.mean() / whole if whole else 0)
-    return float(np.mean(losses))
+def _ncp(case: Case, clusters: list[int]) -> float:
+    data = packed(case)
+    return published_loss(data, np.array(clusters)[input_rows(data)], case.job.privacy.k).ncp
 
 
 def _measures(case: Case, released: Released) -> list[float]:
     (name,), privacy, count = case.job.nodes.sensitive, case.job.privacy, case.node_count
     clusters = np.unique(released.nodes["cluster"], return_inverse=True)[1].tolist()
-    true, published = case.columns[name].to_pylist(), released.nodes[name].to_pylist()
+    true, published = pooled(case.columns[name], privacy.k), released.nodes[name].to_pylist()
     cells = (Counter(zip(clusters, published, strict=True)) - Counter(zip(clusters, true, strict=True))).total()
     groups, overall = [Counter() for _ in set(clusters)], Counter(published)
     for cluster, value in zip(clusters, published, strict=True):
@@ -82,7 +80,7 @@ def _measures(case: Case, released: Released) -> list[float]:
     ]
     edits, kept = edge_changes(case, released)
     ila, ilg = cells / (count * len(case.columns)), 2 * edits / count**2
-    return [np.mean(broken), _ncp(case, released), cells, kept, ilg, ila + ilg, count / len(groups) / privacy.k]
+    return [np.mean(broken), _ncp(case, clusters), cells, kept, ilg, ila + ilg, count / len(groups) / privacy.k]
 
 
 def ablation_rows(case: Case, seeds: int) -> Iterator[list[str]]:
@@ -106,7 +104,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     for name in arguments.sets:
-        case = load_case(arguments.data / name / "job.toml", ["privacy.max_edited=1", "privacy.structure=edit"])
+        case = load_case(arguments.data / name / "job.toml", PAPER)
         header = [
             "Variant",
             "Clusters that break L or T",

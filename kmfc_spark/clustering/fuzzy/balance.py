@@ -3,7 +3,7 @@
 import numpy as np
 
 from kmfc_spark.arrays.compiled import Array, kernel
-from kmfc_spark.clustering.fcm import Nearest, squared_distances
+from kmfc_spark.clustering.fuzzy.c_means import Nearest, squared_distances
 
 
 @kernel

@@ -1,6 +1,6 @@
 """KFCMSA's experiments: five ways to make degrees k-anonymous, and what weight ranges keep at several l.
 
-python -m benchmarks.degree_anonymity DATA
+python -m benchmarks.papers.degree_anonymity DATA
 """
 
 import argparse
@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import igraph
 import numpy as np
@@ -17,24 +16,28 @@ from benchmarks.cases import load_case
 from benchmarks.in_memory import Case, Released, release
 from benchmarks.variants import degrees_of, edge_changes, print_table, swap, without_annealing
 from kmfc_spark.clustering import cluster_block
-from kmfc_spark.clustering.annealing.anneal import Start, slot_count
+from kmfc_spark.clustering.annealing.anneal import Annealed, Start, slot_count
 from kmfc_spark.clustering.annealing.moves import Limits
+from kmfc_spark.clustering.fuzzy.points import points_of
+from kmfc_spark.clustering.plan import Plan
+from kmfc_spark.clustering.prices import Prices
+from kmfc_spark.clustering.traits import Traits
 
 KS = (5, 10, 20, 50, 100)
 WEIGHT_LS = (2, 3, 5, 7)
-Rule = Callable[[np.ndarray], Any]
+Rule = Callable[[np.ndarray], np.ndarray]
 
 
-def rounded_mean(degrees: np.ndarray) -> Any:
+def rounded_mean(degrees: np.ndarray) -> np.ndarray:
     return np.floor(degrees.mean(axis=-1) + 0.5)
 
 
-def median(degrees: np.ndarray) -> Any:
+def median(degrees: np.ndarray) -> np.ndarray:
     """Of sorted degrees."""
     return degrees[..., degrees.shape[-1] // 2]
 
 
-def largest(degrees: np.ndarray) -> Any:
+def largest(degrees: np.ndarray) -> np.ndarray:
     return degrees.max(axis=-1)
 
 
@@ -82,22 +85,26 @@ def greedy_runs(degrees: np.ndarray, k: int) -> np.ndarray:
 def clustered(case: Case, method: str) -> Released:
     """A release by the product, or with its dynamic programming swapped for the paper's KFCM or KFCMSA."""
 
-    def fuzzy(nodes: Any, plan: Any, generator: np.random.Generator) -> Any:
-        count = max(1, int(cluster_block.CLUSTERS_PER_K * len(nodes.degrees) / plan.k))
-        (points, labels, _), objectives = cluster_block.fuzzy_start(nodes, count, plan, generator)
+    def fuzzy(
+        traits: Traits, plan: Plan, prices: Prices, generator: np.random.Generator
+    ) -> tuple[Annealed, list[float]]:
+        people, points = len(traits.people), points_of(traits, plan, prices, local=True)
+        count = max(1, int(cluster_block.CLUSTERS_PER_K * people / plan.k))
+        (_, labels, _), objectives = cluster_block.fuzzy_start(points, count, plan, generator)
         # The product's revision may fill a short cluster from far away, and leaves that to annealing. To be fair to
         # KFCM, its clusters keep their sizes and their order, and take the degrees as runs.
         sizes = np.bincount(labels)
-        in_order = np.argsort(np.bincount(labels, nodes.degrees) / sizes)
-        labels[np.lexsort((nodes.weight_levels, nodes.degrees))] = np.repeat(np.arange(count), sizes[in_order])
+        in_order = np.argsort(np.bincount(labels, traits.degrees) / sizes)
+        ties = traits.weight_levels if len(traits.weight_levels) else np.zeros(people)
+        labels[np.lexsort((ties, traits.degrees))] = np.repeat(np.arange(count), sizes[in_order])
         nearby = np.clip(labels[:, None] + [0, 1, -1, 2, -2, 3, -3], 0, count - 1).astype(np.int32)
-        block = cluster_block.priced_block(nodes, slot_count(count, len(labels), plan.k), plan)
-        start, limits, steps = Start(points, labels, nearby), Limits(plan.k, 0, False), plan.steps * len(labels)
+        block = plan.scales.block(traits, slot_count(count, people, plan.k))._replace(degree_price=1.0)
+        start, limits, steps = Start(points, labels, nearby), Limits(plan.k, 0, False), plan.steps * people
         return cluster_block.anneal(block, start, plan.rules, limits, steps, generator), objectives
 
     with ExitStack() as stack:
         if method != "Ours":
-            stack.enter_context(swap("_group", fuzzy))
+            stack.enter_context(swap("group", fuzzy))
         if method == "KFCM":
             stack.enter_context(without_annealing())
         return release(case)
