@@ -9,7 +9,7 @@ from kmfc_spark.clustering.cluster_block import Curves
 from kmfc_spark.clustering.plan import Plan
 from kmfc_spark.clustering.prices import StoredPrices
 from kmfc_spark.clustering.wolves import edit_pack
-from kmfc_spark.clustering.wolves.price_pack import Hunt
+from kmfc_spark.clustering.wolves.price_pack import FoundPrices
 from kmfc_spark.columns.domains import Columns
 
 
@@ -25,7 +25,7 @@ class PricePackFigures(TypedDict):
     wolves: int
     iterations: int
     sampled_people: int
-    # The goal on the sample, under the fixed prices and under alpha's, and the share by which it fell.
+    # The goal in a last trial on the sample, under the fixed prices and under those used, and the share by which it fell.
     fixed_loss: float
     best_loss: float
     gain: float
@@ -66,7 +66,12 @@ def _fall(before: float, after: float) -> float:
 
 
 def search_figures(
-    loss: Losses, partition: list[float], curves: Curves, hunt: Hunt | None, edit_hunts: int, prices: StoredPrices
+    loss: Losses,
+    partition: list[float],
+    curves: Curves,
+    hunt: FoundPrices | None,
+    edit_hunts: int,
+    prices: StoredPrices,
 ) -> SearchFigures:
     wolves = WolfFigures(prices=None, edits=None)
     if hunt is not None:
@@ -74,9 +79,9 @@ def search_figures(
             wolves=hunt.size.wolves,
             iterations=hunt.size.iterations,
             sampled_people=int(hunt.size.people),
-            fixed_loss=hunt.scores[0],
-            best_loss=hunt.scores[-1],
-            gain=_fall(hunt.scores[0], hunt.scores[-1]),
+            fixed_loss=hunt.fixed_score,
+            best_loss=hunt.score,
+            gain=_fall(hunt.fixed_score, hunt.score),
             prices=prices,
         )
     if edit_hunts:

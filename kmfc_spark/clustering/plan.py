@@ -25,11 +25,13 @@ CLUSTERS_IN_BLOCK = 8
 # Annealing steps for each person: about a second's worth at 5,000 people, and fewer beyond, down to a floor.
 STEPS, _FULL_STEPS_UP_TO, LEAST_STEPS = 1500, 5000, 200
 # A step walks a cluster's members and a person's columns. Up to these, that takes less than its other work.
-_USUAL_SIZE, _USUAL_COLUMNS = 12, 40
+_USUAL_SIZE, _USUAL_COLUMNS, _SMALL_TABLE = 12, 40, 2000
 # Unlimited edits mostly cancel out, so this share of t, tripled after each failure, covers the shift that they leave.
 _FIRST_MARGIN, _MARGIN_ATTEMPTS = 0.04, 3
 # A margin is harmless if this share of the random clusters that met the rules still do.
 _HARMLESS = 0.97
+# Of t. A wider margin may spare clusters of the usual size, but leaves no room to even out a lopsided block.
+_LARGEST_MARGIN = 0.1
 
 
 class Failures(NamedTuple):
@@ -71,7 +73,7 @@ def _edit_share_and_margin(rules: Rules, privacy: Privacy, people: int, size: in
     if privacy.max_edited >= 1:
         margin = _FIRST_MARGIN * 3**failed * float(rules.t.min(initial=1.0))
         return (1.0, margin) if failed < _MARGIN_ATTEMPTS else (0.0, 0.0)
-    share = 0.0 if failed else privacy.max_edited
+    share = 0.0 if failed else min(privacy.max_edited, _LARGEST_MARGIN * float(rules.t.min(initial=1.0)))
     unhindered = passing_shares(rules, size)
     while share * people >= 1:
         if (passing_shares(with_margin(rules, share), size) >= _HARMLESS * unhindered).all():
@@ -91,7 +93,7 @@ def make_plan(graph: PackedGraph, columns: Columns, rules: Rules, job: Job, peop
     scales = Scales(columns.quasi_identifiers, graph.node_count, graph.engine)
     usual_steps = search.effort * max(LEAST_STEPS, STEPS * math.sqrt(min(1.0, _FULL_STEPS_UP_TO / people)))
     # A small table can afford its full steps however wide it is.
-    step_cost = max(1.0, size / _USUAL_SIZE, len(scales.columns) / _USUAL_COLUMNS * min(1.0, people / 2000))
+    step_cost = max(1.0, size / _USUAL_SIZE, len(scales.columns) / _USUAL_COLUMNS * min(1.0, people / _SMALL_TABLE))
     steps = max(int(usual_steps / step_cost), 1)
     least_block = max(CLUSTERS_IN_BLOCK * size, min(4 * CLUSTERS_IN_BLOCK * size, SMALL_BLOCK)) * 4**failures.blocks
     block_size = max(LARGE_BLOCK if steps > _STEPS_FOR_LARGE_BLOCKS else SMALL_BLOCK, 4 * least_block)

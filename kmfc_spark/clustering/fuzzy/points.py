@@ -12,9 +12,11 @@ from kmfc_spark.clustering.traits import Traits
 # A loss grows with a difference, and a squared distance with its square: the two agree at this difference, of shares
 # or of root degrees. It is large because annealing mends a range more easily than a mixed set.
 _TYPICAL_DIFFERENCE = 0.7
-# Mixing two values costs their holders 2 log(2), and more the further apart their log shares are. This weight on the
-# squared difference keeps rare values together, where they do least harm.
-_SHARE_CURVATURE = 0.6
+# Mixing two values costs their holders 2 log(2), and more if one is the rarer. An axis of rarity with this weight keeps
+# rare values together, where they do least harm.
+_RARITY_WEIGHT = 6.0
+# A column of little entropy loses much in any clustering, so it must not draw all of FCM's attention.
+_LARGEST_UNIT = 2.0
 
 
 def points_of(traits: Traits, plan: Plan, prices: Prices | None = None, *, local: bool) -> Array:
@@ -25,19 +27,26 @@ def points_of(traits: Traits, plan: Plan, prices: Prices | None = None, *, local
     prices = prices or fixed_prices(plan.goal)
     scales, spans = plan.scales, plan.scales.range_count + plan.scales.label_count
     weights = term_prices(plan.goal, prices) * prices.distances
-    column_weights, degree_weight = weights[:-1] * scales.units, weights[-1]
+    column_weights = weights[:-1] * np.minimum(scales.units, _LARGEST_UNIT)
+    # Where the degree counts for many columns, their differences mostly cannot be avoided, and its own can.
+    degree_weight = weights[-1] * np.sqrt(plan.goal.counts[-1])
     (below, through), places = scales.range_ends(traits.codes), scales.places(traits.codes)
     middles, known = (below + through) / 2, ~np.isnan(below)
     usual = np.nansum(middles, axis=0, dtype=np.float64) / np.maximum(known.sum(axis=0), 1) if local else 0.5
     leaves, values = places[:, : scales.label_count], places[:, scales.label_count :]
     root_degrees = np.sqrt(traits.degrees / plan.mean_degree)
     numbers = np.column_stack(
-        (np.where(known, middles, usual), scales.leaf_middles[leaves], scales.log_shares[values], root_degrees)
+        (
+            np.where(known, middles, usual),
+            scales.leaf_middles[leaves],
+            np.sqrt(-scales.log_shares[values]),
+            root_degrees,
+        )
     )
     stretches = np.concatenate(
         (
             weights[:spans] / _TYPICAL_DIFFERENCE,
-            column_weights[spans:] * _SHARE_CURVATURE,
+            column_weights[spans:] * _RARITY_WEIGHT,
             [degree_weight / _TYPICAL_DIFFERENCE],
         )
     )
