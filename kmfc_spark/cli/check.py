@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyspark.sql import SparkSession, Window
 from pyspark.sql import functions as F
 
-from kmfc_spark.cli.summary import SERIES_LABELS
+from kmfc_spark.cli.summary import SERIES_LABELS, of_advice
 from kmfc_spark.clustering.find import forecast
 from kmfc_spark.errors import PromiseError
 from kmfc_spark.graph.pack import PackedGraph, pack
@@ -142,8 +142,8 @@ def _first_release(graph: PackedGraph, past: Past, job: Job, secret: Secret) -> 
     else:
         yield f"k = {k} can be met, {sizes} Nothing is sensitive: no l or t."
     degree = expected.loss["degree"] if job.edges else None
-    for problem, remedy in advise(k, expected.largest_cluster, expected.loss["columns"], degree):
-        yield f"\nExpect this: {problem}\n  {remedy}"
+    if advice := of_advice(advise(k, expected.largest_cluster, expected.loss["columns"], degree)):
+        yield f"\n{advice}"
 
 
 def _later_release(graph: PackedGraph, past: Past, job: Job, secret: Secret) -> Iterator[str]:
