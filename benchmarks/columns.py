@@ -22,7 +22,6 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from benchmarks.cases import load_case
 from benchmarks.in_memory import Case, make_case, pack_case
 from benchmarks.variants import print_table
-from kmfc_spark.draft import draft_release
 from kmfc_spark.evaluation.alignment import Aligned, align, source_side
 from kmfc_spark.evaluation.answers.tables import compare_tables
 from kmfc_spark.evaluation.attacks.control import Experiment, hold_out
@@ -34,6 +33,7 @@ from kmfc_spark.evaluation.scales import in_bands, scales_of
 from kmfc_spark.evaluation.sides import Side
 from kmfc_spark.generate.model import Model, draw_edges, draw_people
 from kmfc_spark.graph.communities import community_labels
+from kmfc_spark.pipeline import draft_release
 from kmfc_spark.secret import Secret
 
 DATA_SETS = ("amherst", "berkeley", "twitch-en", "twitch-de", "adult")

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from kmfc_spark.draft import draft_release
-from kmfc_spark.series.past import State
 from kmfc_spark.graph.pack import pack_hashed
 from kmfc_spark.input.snapshot import Column, Snapshot
 from kmfc_spark.job.settings import Edges, Job, Nodes, Output, Privacy, Search
+from kmfc_spark.pipeline import draft_release
 from kmfc_spark.secret import Secret
+from kmfc_spark.series.past import State
 from kmfc_spark.spark.in_memory import MemoryEngine
 
 

@@ -5,19 +5,30 @@ from contextlib import ExitStack
 from pyspark.sql import DataFrame, SparkSession
 
 from kmfc_spark import audit
-from kmfc_spark import draft as drafting
 from kmfc_spark.attempt import open_attempt
+from kmfc_spark.clustering.find import Step
+from kmfc_spark.counting.columns import count_columns
+from kmfc_spark.drawing.values import draw_values
+from kmfc_spark.facts.facts import Facts
 from kmfc_spark.graph.pack import PackedGraph, pack
 from kmfc_spark.input.reading import read_snapshot
 from kmfc_spark.input.snapshot import Snapshot
 from kmfc_spark.job.settings import Job
+from kmfc_spark.modes import edge_mode
 from kmfc_spark.progress import Progress
+from kmfc_spark.release.assembly import assemble
+from kmfc_spark.release.draft import Draft
 from kmfc_spark.result import Result
+from kmfc_spark.secret import Secret
+from kmfc_spark.series.membership import cluster_rows, next_membership
+from kmfc_spark.series.migration import Format1State
+from kmfc_spark.series.newcomers import cluster_newcomers
+from kmfc_spark.series.past import State, recall
 from kmfc_spark.series.position import read_state
 from kmfc_spark.storage import files
 from kmfc_spark.storage.record import InputRecord
 
-STEPS = ("read", "pack", *drafting.STEPS, "stage", "verify", "publish")
+STEPS = ("read", "pack", "partition", "cluster", "count", "draw", "stage", "verify", "publish")
 
 
 def anonymize(
@@ -42,13 +53,35 @@ def anonymize(
         if result := attempt.earlier_result():
             return result
 
-        draft = drafting.draft_release(graph, job, secret, step, read_state(earlier, snapshot) if earlier else None)
+        draft = draft_release(graph, job, secret, step, read_state(earlier, snapshot) if earlier else None)
         with step("stage"):
             attempt.stage(draft)
         with step("verify"):
             manifest, verdict = attempt.gate(draft, snapshot, secret)
         with step("publish"):
             return attempt.publish(manifest, verdict, draft.figures, _what_was_read(snapshot, graph))
+
+
+def draft_release(
+    graph: PackedGraph, job: Job, secret: Secret, step: Step, earlier: State | Format1State | None = None
+) -> Draft:
+    """Cluster the people, count the facts, and draw from the facts alone.
+
+    `earlier` is the state that the series' last release left, if there is one.
+    """
+    k, mode = job.privacy.k, edge_mode(graph, job, secret)
+    past = recall(earlier, graph, job.privacy, secret)
+    found = cluster_newcomers(graph, past, job, secret, step)
+    with step("count"):
+        membership = next_membership(graph, past, found, job.privacy, secret)
+        rows, row_bounds = cluster_rows(graph, past, found, membership, k)
+        columns = count_columns(graph, past.columns, k, secret.lasting_noise)
+        clusters, links, membership = mode.count(past, membership, columns)
+        facts = Facts(clusters, rows, row_bounds, membership.is_old, columns.facts, links)
+    with step("draw"):
+        values = draw_values(facts, secret, job.search.effort)
+        edges = mode.make(facts, values, membership)
+        return assemble(graph, job, secret, past, found, membership, facts, values, edges)
 
 
 def verify(spark: SparkSession, path: str, k: int | None, l: int | None, t: float | None) -> audit.Verdict:

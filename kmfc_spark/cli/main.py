@@ -104,9 +104,10 @@ def _evaluate(options: Namespace, session: Session) -> str:
     brings_jar = any("graphframes" in text for text in [*options.packages, *dict(options.conf).values()])
     spark = session.start(job, [jar.coordinate()] if job.edges and not brings_jar else [])
     from kmfc_spark.evaluation import command as evaluate
+    from kmfc_spark.report.closing import closing_lines
 
     metrics = evaluate.run(spark, job)
-    return summary.of_metrics(metrics, [f"{job.output.private}/{name}" for name in (REPORT, METRICS)])
+    return closing_lines(metrics, [f"{job.output.private}/{name}" for name in (REPORT, METRICS)])
 
 
 def _erase(options: Namespace, session: Session) -> str:

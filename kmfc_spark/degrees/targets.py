@@ -3,6 +3,7 @@
 import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.runs import offsets_of
 
 
 def _make_even(targets: Array, sizes: Array, steps: Array, prices: Array) -> Array:
@@ -30,3 +31,15 @@ def lower_targets(targets: Array, sizes: Array, deficits: Array) -> Array:
     """Give up the ends that clusters could not get. Targets only fall, so repeating this comes to an end."""
     targets = np.maximum(targets - -(-deficits // sizes), 0)
     return _make_even(targets, sizes, np.full(len(sizes), -1), sizes - (deficits > 0) * sizes.max())
+
+
+def ends_by_rank(sizes: Array, ranks: Array, degrees: Array) -> Array:
+    """Each cluster's sum of degrees, if today's sorted `degrees` are dealt to the clusters in order of `ranks`.
+
+    The means of the clusters' own members would pull both tails toward the middle. In a series they would also change
+    by just one leaver's degree, and might rest on one person.
+    """
+    order = np.argsort(ranks, kind="stable")
+    places = offsets_of(sizes[order]) * len(degrees) // sizes.sum()
+    means = np.diff(offsets_of(np.sort(degrees))[places]) / np.maximum(np.diff(places), 1)
+    return np.asarray(np.rint(means * sizes[order]).astype(np.int64)[np.argsort(order)])

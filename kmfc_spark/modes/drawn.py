@@ -6,7 +6,7 @@ from kmfc_spark.arrays.adjacency import pair_keys, split_keys
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.counting.columns import CountedColumns
 from kmfc_spark.counting.links import count_links
-from kmfc_spark.degrees.targets import balance_targets
+from kmfc_spark.degrees.targets import balance_targets, ends_by_rank
 from kmfc_spark.drawing.edges import draw_edges
 from kmfc_spark.drawing.values import Values
 from kmfc_spark.facts.clusters import ClusterFacts
@@ -16,20 +16,18 @@ from kmfc_spark.modes.interface import EdgeFacts, EdgeMode, MadeEdges
 from kmfc_spark.series.ledger import NONE
 from kmfc_spark.series.membership import Membership
 from kmfc_spark.series.past import Past
-from kmfc_spark.series.retirement import ends_by_rank
 
 
 class DrawnMode(EdgeMode):
     def count(self, past: Past, membership: Membership, columns: CountedColumns) -> EdgeFacts:
         groups, successors = self._groups(past)
         membership = self._with_groups(membership, groups, successors)
-        sizes, degrees = membership.sizes, membership.last_degrees
-        if past.is_first:
-            ends, _ = self._member_ends(membership)
-        else:
-            ends = ends_by_rank(sizes, degrees, self.graph.degrees)
-            degrees = np.rint(ends / sizes)
-        degrees = balance_targets(degrees, sizes, ends, self.secret.generator("degrees"))
+        sizes, (ends, _) = membership.sizes, self._member_ends(membership)
+        # Ties between old clusters are broken at random, and never by their members of today.
+        ends = ends_by_rank(
+            sizes, np.where(membership.is_old, membership.last_degrees, ends / sizes), self.graph.degrees
+        )
+        degrees = balance_targets(np.rint(ends / sizes), sizes, ends, self.secret.generator("degrees"))
         nodes = np.s_[: sizes.sum()]
         _, node_groups = split_keys(
             np.sort(pair_keys(membership.ledger.cluster[nodes], membership.ledger.node_group[nodes]))

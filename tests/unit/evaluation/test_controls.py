@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.in_memory import make_case, pack_case
-from kmfc_spark.draft import draft_release
+from kmfc_spark.pipeline import draft_release
 from kmfc_spark.evaluation.alignment import align
 from kmfc_spark.evaluation.attacks import control
 from kmfc_spark.evaluation.loss import compare_edges
