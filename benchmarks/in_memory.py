@@ -75,7 +75,8 @@ def _hashes(texts):
     return np.frombuffer(b"".join(hashlib.blake2b(str(text).encode(), digest_size=8).digest() for text in texts), "i8")
 
 
-def pack_case(case):
+def hashed_tables(case):
+    """The nodes and the edges as `pack_hashed` takes them, and their snapshot."""
     roles = case.job.nodes or Nodes()
     quasi, sensitive, synthetic = (
         tuple(Column(name, kind, (case.hierarchies or {}).get(name)) for name, kind in role.items())
@@ -104,6 +105,11 @@ def pack_case(case):
         dropped_columns=(),
         counts={},
     )
+    return nodes, edges, snapshot
+
+
+def pack_case(case):
+    nodes, edges, snapshot = hashed_tables(case)
     return pack_hashed(MemoryEngine(), nodes, nodes.schema, edges, snapshot, case.job)
 
 

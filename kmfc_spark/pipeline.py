@@ -12,7 +12,6 @@ from kmfc_spark.drawing.values import draw_values
 from kmfc_spark.facts.facts import Facts
 from kmfc_spark.graph.pack import PackedGraph, pack
 from kmfc_spark.input.reading import read_snapshot
-from kmfc_spark.input.snapshot import Snapshot
 from kmfc_spark.job.settings import Job
 from kmfc_spark.modes import edge_mode
 from kmfc_spark.progress import Progress
@@ -57,9 +56,9 @@ def anonymize(
         with step("stage"):
             attempt.stage(draft)
         with step("verify"):
-            manifest, verdict = attempt.gate(draft, snapshot, secret)
+            manifest, verdict = attempt.gate(draft, graph.snapshot, secret)
         with step("publish"):
-            return attempt.publish(manifest, verdict, draft.figures, _what_was_read(snapshot, graph))
+            return attempt.publish(manifest, verdict, draft.figures, _what_was_read(graph))
 
 
 def draft_release(
@@ -88,7 +87,8 @@ def verify(spark: SparkSession, path: str, k: int | None, l: int | None, t: floa
     return audit.verify_release(files.folder(spark, path), k=k, l=l, t=t)
 
 
-def _what_was_read(snapshot: Snapshot, graph: PackedGraph) -> InputRecord:
+def _what_was_read(graph: PackedGraph) -> InputRecord:
+    snapshot = graph.snapshot
     return InputRecord(
         nodes=int(graph.node_count),
         edges=int(graph.edge_count),

@@ -49,6 +49,7 @@ class Exposure(NamedTuple):
 def run(spark: SparkSession, job: Job) -> str:
     """The report. It raises a JobError for bad input, and a PromiseError, with the report, for a hopeless job."""
     with read_snapshot(spark, job) as snapshot, pack(snapshot, job) as graph:
+        snapshot = graph.snapshot
         sections = {
             "Input": list(_input(snapshot, graph, job)),
             "Risk today, with only the ids removed": list(_risk(snapshot, graph, job.privacy.k)),

@@ -126,5 +126,5 @@ def count_columns(graph: PackedGraph, columns: Columns, k: int, noise: Noise) ->
     if not columns.listed:
         return CountedColumns(facts, np.zeros((graph.node_count, 0), np.int16))
     parts = cells.collect(partial(_count, layout, facts.mixed[: None if graph.rows else 0]))
-    tables = _noisy_tables(layout, sum(part.tables.astype(np.int64) for part in parts), scales, k, noise)
+    tables = _noisy_tables(layout, np.array([part.tables for part in parts]).sum(axis=0), scales, k, noise)
     return CountedColumns(facts._replace(tables=tables), np.concatenate([part.mixed_cells for part in parts]))

@@ -151,7 +151,7 @@ def draw_values(facts: Facts, chance: Chance, effort: float) -> Values:
     started = None
     if rows.count > 1:
         rows, counts = rows.keep(partial(_count_start, drawing))
-        started = engine.share(np.sum(counts, axis=0, dtype=np.int64))
+        started = engine.share(np.array(counts).sum(axis=0, dtype=np.int64))
     sweeps = max(LEAST_SWEEPS, SWEEPS * min(1.0, _NODES_FOR_ALL_SWEEPS / node_count) ** 0.6) * max(effort, 0.2)
     targets = engine.share(_targets(columns, node_count, bool(facts.is_old.any()), chance))
     goal = _Goal(targets, started, offsets_of(sizes)[facts.row_bounds] / node_count, int(sweeps))

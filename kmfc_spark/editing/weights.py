@@ -62,7 +62,7 @@ def _carry_over(
     weighing: _Weighing, region: int, inbox: tuple[list[Array], list[WeightedEdges]]
 ) -> Iterator[tuple[int, WeightedEdges]]:
     """A real edge keeps its weight, and an added one takes one of its cluster's."""
-    ends, real = map(join, inbox)
+    ends, real = join(inbox[0]), join(inbox[1])
     _, kept, sources = np.intersect1d(undirected_keys(ends), undirected_keys(real.ends), True, return_indices=True)
     clusters = np.repeat(np.arange(len(weighing.sizes.value), dtype=np.int32), weighing.sizes.value)
     generator = weighing.chance.generator("added weights", region)

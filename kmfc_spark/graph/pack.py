@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,6 +31,10 @@ MOST_NODES = 2**31 - 1
 _CELLS_OF_A_PERSON = 8
 
 
+class _SharedHashes(Exception):
+    """Different ids have these 64-bit hashes, as in about 3 of a million snapshots of 10M people."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class PackedGraph:
     """Shard i holds the people from `bounds[i]` to `bounds[i + 1]`."""
@@ -46,6 +50,7 @@ class PackedGraph:
     weighted: bool
     counts: dict[str, int]
     fingerprint: str
+    snapshot: Snapshot  # what was packed
 
     @property
     def engine(self) -> Engine:
@@ -79,8 +84,8 @@ def pack_hashed(
     listed = [*snapshot.quasi_identifiers, *snapshot.sensitive, *snapshot.synthetic]
     count = shard_count(2 * snapshot.edge_rows, snapshot.node_count * (len(listed) + _CELLS_OF_A_PERSON))
     people = pack_people(engine, nodes, schema, snapshot, count)
-    if (people.hashes[1:] == people.hashes[:-1]).any():
-        raise JobError("two node ids have the same 64-bit hash; add any prefix to all ids and run again")
+    if len(shared := people.hashes[1:][people.hashes[1:] == people.hashes[:-1]]):
+        raise _SharedHashes(shared.tolist())
     graph, counts = None, {}
     if job.edges is not None and edges is not None:
         graph = pack_edges(people, edges, job.edges)
@@ -99,6 +104,7 @@ def pack_hashed(
         profile=people.profile,
         weighted=job.edges is not None and job.edges.weight is not None,
         counts=counts,
+        snapshot=snapshot,
         fingerprint=hashlib.sha256(content.encode()).hexdigest(),
     )
 
@@ -121,18 +127,36 @@ def _value_hash(snapshot: Snapshot) -> str:
     return f"xxhash64(0{''.join(f', {alias}, isnull({alias})' for _, alias in in_rows)})"
 
 
-@contextmanager
-def pack(snapshot: Snapshot, job: Job, scratch: str | None = None) -> Iterator[PackedGraph]:
-    """The packed input. Leaving frees all that it and the later steps cached. `SparkEngine` describes `scratch`."""
+def _without(snapshot: Snapshot, hashes: list[int]) -> Snapshot:
+    """A series knows people by their hash, so it could take one of these for the other. They are in no release."""
+    listed = ", ".join(f"{number}L" for number in hashes)
+    nodes, edges = snapshot.nodes.where(f"xxhash64(source_id) NOT IN ({listed})"), snapshot.edges
+    if edges is not None:
+        edges = edges.where(f"xxhash64(src) NOT IN ({listed}) AND xxhash64(dst) NOT IN ({listed})")
+    count = nodes.count()
+    counts = {**snapshot.counts, "people_left_out_as_their_ids_share_a_hash": snapshot.node_count - count}
+    return replace(snapshot, nodes=nodes, node_count=count, edges=edges, counts=counts)
+
+
+def _pack(engine: Engine, snapshot: Snapshot, job: Job) -> PackedGraph:
     from pyspark.sql.pandas.types import to_arrow_schema
 
-    from kmfc_spark.spark.engine import SparkEngine
-
-    if snapshot.node_count > MOST_NODES:
-        raise JobError(f"the input has {snapshot.node_count:,} nodes, and the limit is {MOST_NODES:,}")
     nodes = snapshot.nodes.selectExpr("xxhash64(source_id) AS id_hash", f"{_value_hash(snapshot)} AS value_hash", "*")
     edges = snapshot.edges
     if edges is not None:
         edges = edges.selectExpr("xxhash64(src) AS src", "xxhash64(dst) AS dst", *edges.columns[2:])
-    with closing(SparkEngine(nodes.sparkSession, scratch)) as engine:
-        yield pack_hashed(engine, nodes, to_arrow_schema(nodes.schema), edges, snapshot, job)
+    try:
+        return pack_hashed(engine, nodes, to_arrow_schema(nodes.schema), edges, snapshot, job)
+    except _SharedHashes as shared:
+        return _pack(engine, _without(snapshot, *shared.args), job)
+
+
+@contextmanager
+def pack(snapshot: Snapshot, job: Job, scratch: str | None = None) -> Iterator[PackedGraph]:
+    """The packed input. Leaving frees all that it and the later steps cached. `SparkEngine` describes `scratch`."""
+    from kmfc_spark.spark.engine import SparkEngine
+
+    if snapshot.node_count > MOST_NODES:
+        raise JobError(f"the input has {snapshot.node_count:,} nodes, and the limit is {MOST_NODES:,}")
+    with closing(SparkEngine(snapshot.nodes.sparkSession, scratch)) as engine:
+        yield _pack(engine, snapshot, job)

@@ -91,7 +91,7 @@ def read_state(earlier: Earlier, snapshot: Snapshot) -> State | Format1State:
 
 def write_state(draft: Draft, run: Run) -> None:
     """After the release's nodes have been staged."""
-    assert draft.people is not None
+    assert draft.people is not None and draft.memory is not None
     write_table(draft.people, run.state / PEOPLE)
     copy_table(run.staged / NODES, run.state / NODES)
     run.state.write_json(MEMORY, draft.memory)

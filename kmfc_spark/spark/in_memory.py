@@ -61,7 +61,10 @@ class MemoryShards(Generic[Value]):
 
     def exchange(
         self, count: int, route: Callable[[int, Value], Iterable[tuple[int, Payload]]]
-    ) -> MemoryShards[list[Payload]]:
+    ) -> Shards[list[Payload]]:
+        return self._sent(count, route)
+
+    def _sent(self, count: int, route: Callable[[int, Value], Iterable[tuple[int, Any]]]) -> MemoryShards[list[Any]]:
         mail = (packet for shard in range(self.count) for packet in route(shard, self.value_of(shard)))
         return MemoryEngine().delivered(count, routed_by(route), mail)
 
@@ -73,7 +76,7 @@ class MemoryShards(Generic[Value]):
         their_route: Callable[[int, Other], Iterable[tuple[int, Second]]],
     ) -> Shards[tuple[list[Payload], list[Second]]]:
         assert isinstance(others, MemoryShards)
-        own, theirs = self.exchange(count, route), others.exchange(count, their_route)
+        own, theirs = self._sent(count, route), others._sent(count, their_route)
         return MemoryShards(self.engine, count, lambda shard: (own.value_of(shard), theirs.value_of(shard)))
 
     def collect(self, function: Callable[[int, Value], Payload]) -> list[Payload]:

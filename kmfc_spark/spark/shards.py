@@ -8,7 +8,7 @@ order of its senders, so results do not depend on executors or retries.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,8 @@ from kmfc_spark.arrays.runs import runs_by_label
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-Value = TypeVar("Value", covariant=True)
+Held = TypeVar("Held", covariant=True)
+Value = TypeVar("Value")
 Other = TypeVar("Other")
 Payload = TypeVar("Payload")
 Second = TypeVar("Second")
@@ -32,39 +33,42 @@ class Shared(Protocol):
     def value(self) -> Array: ...
 
 
-class Shards(Protocol[Value]):
+class Shards(Protocol[Held]):
     """`count` values. A function is called with a shard's number and its value; a route yields (shard, payload)."""
 
-    engine: Engine
-    count: int
+    @property
+    def engine(self) -> Engine: ...
 
-    def map(self, function: Callable[[int, Value], Other]) -> Shards[Other]:
+    @property
+    def count(self) -> int: ...
+
+    def map(self, function: Callable[[int, Held], Other]) -> Shards[Other]:
         """Lazy, and part of the next task, so the result need not be a payload."""
 
     def exchange(
-        self, count: int, route: Callable[[int, Value], Iterable[tuple[int, Payload]]]
+        self, count: int, route: Callable[[int, Held], Iterable[tuple[int, Payload]]]
     ) -> Shards[list[Payload]]:
         """New shards, each with what was sent to it."""
 
     def meet(
         self,
         count: int,
-        route: Callable[[int, Value], Iterable[tuple[int, Payload]]],
+        route: Callable[[int, Held], Iterable[tuple[int, Payload]]],
         others: Shards[Other],
         their_route: Callable[[int, Other], Iterable[tuple[int, Second]]],
     ) -> Shards[tuple[list[Payload], list[Second]]]:
         """`exchange` from two sets of shards at once."""
 
-    def collect(self, function: Callable[[int, Value], Payload]) -> list[Payload]:
+    def collect(self, function: Callable[[int, Held], Payload]) -> list[Payload]:
         """The results on the driver, by shard."""
 
-    def keep(self, function: Callable[[int, Value], tuple[Payload, Second]]) -> tuple[Shards[Payload], list[Second]]:
+    def keep(self, function: Callable[[int, Held], tuple[Payload, Second]]) -> tuple[Shards[Payload], list[Second]]:
         """Cache the first of what `function` returns, and collect the second."""
 
     def free(self) -> None:
         """Drop kept shards from the cache. Using them again would compute them again."""
 
-    def rows(self, function: Callable[[int, Value], Sequence[Array | pa.Array]], schema: pa.Schema) -> DataFrame:
+    def rows(self, function: Callable[[int, Held], Sequence[Array | pa.Array]], schema: pa.Schema) -> DataFrame:
         """A table of the columns that `function` returns, one partition a shard."""
 
 
@@ -96,7 +100,7 @@ def take(payload: Payload, rows: Array) -> Payload:
     array: Any = payload
     if len(array) == 0:
         return payload
-    return array[rows] if isinstance(array, np.ndarray) else array.take(rows)
+    return cast(Payload, array[rows] if isinstance(array, np.ndarray) else array.take(rows))
 
 
 def join(parts: Sequence[Payload]) -> Payload:
@@ -107,7 +111,7 @@ def join(parts: Sequence[Payload]) -> Payload:
         return first
     if isinstance(first, tuple | list):
         return _like(first, [join(field) for field in zip(*arrays, strict=True)])
-    return np.concatenate(arrays) if isinstance(first, np.ndarray) else pa.concat_arrays(arrays)
+    return cast(Payload, np.concatenate(arrays) if isinstance(first, np.ndarray) else pa.concat_arrays(arrays))
 
 
 def _like(model: Any, parts: list[Any]) -> Any:

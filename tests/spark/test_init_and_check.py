@@ -120,7 +120,7 @@ def test_check_agrees_with_a_count_by_hand_and_writes_nothing(spark, tmp_path):
         assert 0 < unique < few
         assert f"by {name}: {unique:.1%} of people are unique, and {few:.1%} are among fewer than 5" in report
     assert f"loops, dropped: {sum(a == b for a, b in links)}\n" in report
-    for part in ("does not list them: `email`", "only in case", "a value like n/a", "l = 4 and t = 0.5 can be met"):
+    for part in ("does not list them: `email`", "only in case", "a value like n/a", "l = 4, t = 0.5 and max_gain = 0.25 can be met"):
         assert part in report
     assert {path.name for path in tmp_path.iterdir()} == set(files)
 
