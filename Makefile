@@ -4,10 +4,10 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-unit test-kills lint format install java s3-server wheel clean
+.PHONY: help demo test test-unit test-kills test-platforms lint format install java s3-server wheel clean
 
 help: ## List these commands
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' Makefile
 
 demo: install ## Generate a small graph in demo/, anonymize it and verify the release
 	@# Only a folder that an earlier demo made is replaced.
@@ -23,8 +23,11 @@ test: install $(VENV)/.dev $(VENV)/.spark35 ## Run the tests; ARGS go to pytest
 test-unit: $(VENV)/.dev ## Run the tests that need no Java
 	$(BIN)/python -m pytest tests/unit $(ARGS)
 
-test-kills: install $(VENV)/.dev ## Kill the driver at 20 points, and an executor in each step
+test-kills: install $(VENV)/.dev ## Kill the driver at 20 points and an executor in each step, and run with speculation
 	KMFC_ALL_KILLS=1 $(BIN)/python -m pytest tests/end_to_end/test_kills.py $(ARGS)
+
+test-platforms: install $(VENV)/.dev $(VENV)/kubernetes/bin/etcd ## Submit to YARN and Kubernetes (needs micromamba and a JDK)
+	$(BIN)/python -m pytest tests/end_to_end -m platforms $(ARGS)
 
 lint: $(VENV)/.dev ## Check format, style, types and the direction of imports
 	$(BIN)/ruff format --check .
@@ -69,3 +72,6 @@ $(VENV)/.spark35: requirements/spark35.txt | $(BIN)/python
 
 $(VENV)/s3/bin/weed: | $(BIN)/python
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(VENV)/s3 --channel conda-forge seaweedfs=4.18
+
+$(VENV)/kubernetes/bin/etcd: | $(BIN)/python
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(VENV)/kubernetes --channel conda-forge kubernetes-server=1.34 etcd=3.4

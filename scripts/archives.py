@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -15,6 +16,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from kmfc_spark.cache import cache_folder
+from kmfc_spark.errors import JobError
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = ROOT / "kmfc_spark"
@@ -75,6 +77,9 @@ def job_files(files: Mapping[str, Path]) -> Path:
 def _archive(kind: str, identity: Iterable[bytes], members: Callable[[], Members]) -> Path:
     digest = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in identity)).hexdigest()
     path = CACHE / f"kmfc-{kind}-{digest[:16]}.tar.gz"
+    if re.search(r"[^\w./=-]", str(CACHE)):
+        # spark-submit splits its list of archives at commas, and reads each as a URI.
+        raise JobError(f"spark-submit would misread {CACHE}. Set KMFC_ARCHIVES to a folder with a plain name.")
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True, mode=0o700)
         with tempfile.TemporaryDirectory(dir=CACHE) as workshop:

@@ -21,11 +21,11 @@ from kmfc_spark.errors import KmfcError
 from kmfc_spark.storage import files
 
 SMALL_INPUT_BYTES = 32 << 20
+QUICK_COMPILER = ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m"]
 # Java's quick compiler alone, the serial collector unless the user names another, and room to start without it.
 _FOR_SMALL_INPUT = [
     "-XX:+NeverActAsServerClassMachine",
-    "-XX:TieredStopAtLevel=1",
-    "-XX:ReservedCodeCacheSize=240m",
+    *QUICK_COMPILER,
     "-XX:NewSize=300m",
     "-XX:MetaspaceSize=256m",
 ]

@@ -1,5 +1,6 @@
 """Starts the Spark session of a command. Whatever spark-submit or spark-defaults.conf sets wins over this file."""
 
+import logging
 import os
 import shlex
 import sys
@@ -70,7 +71,7 @@ def start_session(
         _launch(conf, [] if input_bytes is None else jvm.options(input_bytes, given, spill), verbose)
     merged = SparkConf().setAll(conf.getAll())
     defaults = dict(DEFAULTS)
-    if jvm.is_local_master(merged.get("spark.master", "local")):
+    if is_local := jvm.is_local_master(merged.get("spark.master", "local")):
         defaults |= LOCAL_DEFAULTS
         if input_bytes is not None and input_bytes <= INTERPRETED_BYTES:
             defaults["spark.sql.codegen.factoryMode"] = "NO_CODEGEN"
@@ -82,6 +83,8 @@ def start_session(
         _silence_error_logs()
     for name, value in defaults.items():
         merged.setIfMissing(name, value)
+    if not is_local:
+        logging.getLogger("kmfc_spark").info("Asking %s for an application", merged.get("spark.master"))
     return SparkSession.builder.config(conf=merged).getOrCreate()
 
 

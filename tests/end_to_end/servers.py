@@ -43,27 +43,31 @@ def spark_home(folder):
     return folder
 
 
-def lake_class_path(folder):
-    """Fetch the jars once into the environment. On a class path, they are not copied to each executor."""
-    ivy = Path(sys.prefix, "lake-jars")
+def fetched_jars(folder, name, packages):
+    """They are fetched once, into the environment."""
+    ivy = Path(sys.prefix, name)
     (folder / "ivy.xml").write_text(CENTRAL_ONLY)
     settings = {
-        "spark.jars.packages": LAKE_PACKAGES,
+        "spark.jars.packages": packages,
         "spark.jars.ivy": ivy,
         "spark.jars.ivySettings": folder / "ivy.xml",
     }
     receipt = ivy / "resolved"
-    if not receipt.exists() or receipt.read_text() != LAKE_PACKAGES:
+    if not receipt.exists() or receipt.read_text() != packages:
         shutil.rmtree(ivy / "jars", ignore_errors=True)
         (folder / "nothing.py").touch()
         home = spark_home(folder / "resolver")
         command = [home / "bin/spark-submit", *conf(settings), folder / "nothing.py"]
         run(command, SPARK_HOME=home, PYSPARK_PYTHON=sys.executable)
-        receipt.write_text(LAKE_PACKAGES)
+        receipt.write_text(packages)
+    return sorted(ivy.glob("jars/*.jar"))
+
+
+def lake_class_path(folder):
+    """On a class path, the jars are not copied to each executor."""
+    jars = fetched_jars(folder, "lake-jars", LAKE_PACKAGES)
     # Spark has its own logging and JSON libraries, and a class path entry would come before them.
-    return os.pathsep.join(
-        str(jar) for start in ("io.", "software.", "org.apache.hadoop") for jar in ivy.glob(f"jars/{start}*")
-    )
+    return os.pathsep.join(str(jar) for jar in jars if jar.name.startswith(("io.", "software.", "org.apache.hadoop")))
 
 
 def lake_client(settings, action, *folders):

@@ -28,7 +28,7 @@ def command_line(tmp_path, monkeypatch):
     monkeypatch.delenv("SPARK_CONF_DIR", raising=False)
     monkeypatch.chdir(tmp_path)
     tiny_graph.write_input(tmp_path / "input")
-    return lambda *options, job=REMOTE: submit.command_line([*options, "--", "anonymize", "input/job.toml", *job])
+    return lambda *options, job=REMOTE: submit.submission([*options, "--", "anonymize", "input/job.toml", *job]).command
 
 
 def last(command, option):
@@ -69,6 +69,32 @@ def test_a_driver_elsewhere_gets_the_same_job(command_line, tmp_path, monkeypatc
 def test_a_driver_elsewhere_may_not_keep_the_key_in_its_container(command_line):
     with pytest.raises(JobError, match="must be URIs"):
         command_line("--master", "yarn", "--deploy-mode", "cluster", job=[*REMOTE[:3], "private"])
+
+
+def site(home, version, text):
+    for name in ("conf", "jars"):
+        (home / name).mkdir()
+    (home / f"jars/spark-core_{version}.jar").touch()
+    (home / "conf/spark-defaults.conf").write_text(text)
+
+
+def test_a_properties_file_goes_on_top_of_the_sites_settings(command_line, tmp_path):
+    site(tmp_path, "2.13-4.1.0", "spark.executor.defaultJavaOptions -XX:+UseG1GC \\\n  -Dsite=1\n")
+    command = command_line("--properties-file", str(ROOT / "conf/yarn.conf"))
+    assert "--load-spark-defaults" in command
+    (java,) = [word for word in command if word.startswith("spark.executor.defaultJavaOptions=")]
+    assert java.endswith(" -XX:+UseG1GC -Dsite=1")
+    assert "UseParallelGC" not in " ".join(command)
+
+
+def test_spark_35_gets_a_properties_file_as_options_unless_it_holds_a_secret(command_line, tmp_path):
+    site(tmp_path, "2.12-3.5.6", "spark.executor.extraClassPath /opt/site/*\n")
+    command = command_line("-c", "spark.executor.cores=1", "--properties-file", str(ROOT / "conf/yarn.conf"))
+    assert "--properties-file" not in command
+    assert command.index("spark.executor.cores=2") < command.index("spark.executor.cores=1")
+    (tmp_path / "mine.conf").write_text("spark.hadoop.fs.s3a.secret.key made-up\n")
+    with pytest.raises(JobError, match=r"Move spark\.hadoop\.fs\.s3a\.secret\.key"):
+        command_line("--properties-file", "mine.conf")
 
 
 def test_the_example_job_is_valid():
