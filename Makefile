@@ -26,7 +26,7 @@ test-unit: $(VENV)/.dev ## Run the tests that need no Java
 test-kills: install $(VENV)/.dev ## Kill the driver at 20 points and an executor in each step, and run with speculation
 	KMFC_ALL_KILLS=1 $(BIN)/python -m pytest tests/end_to_end/test_kills.py $(ARGS)
 
-test-platforms: install $(VENV)/.dev $(VENV)/kubernetes/bin/etcd ## Submit to YARN and Kubernetes (needs micromamba and a JDK)
+test-platforms: install $(VENV)/.dev $(VENV)/kubernetes/bin/etcd ## Test on YARN, Kubernetes and an old processor (needs micromamba and a JDK)
 	$(BIN)/python -m pytest tests/end_to_end -m platforms $(ARGS)
 
 lint: $(VENV)/.dev ## Check format, style, types and the direction of imports

@@ -22,6 +22,16 @@ def _settings_text(job: Job) -> str:
     return json.dumps([tables, asdict(job.privacy), asdict(job.search)], sort_keys=True)
 
 
+class Tokens:
+    """What a series remembers of each xxhash64(source_id). It depends on the key alone, and never changes."""
+
+    def __init__(self, key: bytes) -> None:
+        self._keys = np.frombuffer(hmac.digest(key, b"tokens", "sha256"), "<u8")
+
+    def __call__(self, id_hashes: Array) -> Array:
+        return mixed(id_hashes, self._keys)
+
+
 class Secret(Chance):
     """Chance that follows from the key and the settings. The key itself never reaches an executor.
 
@@ -31,12 +41,8 @@ class Secret(Chance):
     def __init__(self, key: bytes, job: Job, fingerprint: str, previous: str | None = None) -> None:
         """`previous` is the run id of the series' latest release."""
         super().__init__(hmac.digest(key, json.dumps([_settings_text(job), previous]).encode(), "sha256"))
-        self._token_keys = np.frombuffer(hmac.digest(key, b"tokens", "sha256"), "<u8")
+        self.tokens = Tokens(key)
         self.lasting_noise = Noise(Chance(hmac.digest(key, b"noise", "sha256")))
         # For matching people to nodes, which must have nothing to do with what is drawn.
         self.matching = self.given("input", fingerprint)
         self.run_id = self.digest("run id", fingerprint)[:16].hex()
-
-    def tokens(self, id_hashes: Array) -> Array:
-        """What a series remembers of each xxhash64(source_id). It depends on the key alone, and never changes."""
-        return mixed(id_hashes, self._token_keys)

@@ -24,6 +24,8 @@ CACHE = Path(os.environ.get("KMFC_ARCHIVES", ROOT / "build" / "archives"))
 # The cluster brings its own, which must match its jars.
 LEFT_TO_THE_CLUSTER = {"pyspark", "py4j"}
 
+_EXECUTOR_FILES = {"python": "python.sh", "log4j2.properties": "log4j2.properties"}
+
 # An archive's members: a file to copy, or the content of one.
 Members = Mapping[str, Path | bytes]
 
@@ -45,7 +47,7 @@ def libraries() -> Path:
 
 def code() -> Path:
     """The package with its compiled kernels, and the script that stands in for Python."""
-    launcher = ROOT / "scripts" / "executor_python.sh"
+    helpers = {name: ROOT / "scripts" / f"executor_{file}" for name, file in _EXECUTOR_FILES.items()}
     sources = [path for path in sorted(PACKAGE.rglob("*")) if path.is_file() and "__pycache__" not in path.parts]
 
     def members() -> Members:
@@ -54,9 +56,11 @@ def code() -> Path:
         packed = {str(path.relative_to(ROOT)): path for path in sources} | dict(_kernels(sources))
         version = _project()["version"]
         metadata = f"Metadata-Version: 2.1\nName: kmfc-spark\nVersion: {version}\n".encode()
-        return {**packed, "python": launcher, f"kmfc_spark-{version}.dist-info/METADATA": metadata}
+        return {**packed, **helpers, f"kmfc_spark-{version}.dist-info/METADATA": metadata}
 
-    return _archive("code", [*_versions(_dependencies()), *map(Path.read_bytes, [launcher, *sources])], members)
+    return _archive(
+        "code", [*_versions(_dependencies()), *map(Path.read_bytes, [*helpers.values(), *sources])], members
+    )
 
 
 def _kernels(sources: list[Path]) -> Iterator[tuple[str, Path]]:

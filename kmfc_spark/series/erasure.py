@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kmfc_spark.errors import JobError
-from kmfc_spark.job.settings import Job, Output
-from kmfc_spark.secret import Secret
+from kmfc_spark.secret import Tokens
 from kmfc_spark.series.position import check_key
 from kmfc_spark.storage.files import Folder
 from kmfc_spark.storage.private import PrivateFolder, open_private, require_private
@@ -62,9 +61,7 @@ def _tokens(private: PrivateFolder, names: pa.Array) -> pa.Array:
     spark: SparkSession = private.folder.spark
     people = spark.createDataFrame(list(enumerate(names.to_pylist())), "position long, source_id string")
     rows = sorted(people.selectExpr("position", "xxhash64(source_id)").collect())
-    # Tokens depend on the key alone.
-    secret = Secret(private.key(), Job(output=Output(path="any", private="any")), "")
-    return pa.array(secret.tokens(np.array([row[1] for row in rows], np.int64)))
+    return pa.array(Tokens(private.key())(np.array([row[1] for row in rows], np.int64)))
 
 
 def _rewrite(

@@ -122,15 +122,17 @@ def standalone_cluster(folder, workers=2, **variables):
     url = f"spark://127.0.0.1:{port}"
     with ExitStack() as stack:
 
-        def daemon(name, page, *arguments):
-            command = [home / "bin/spark-class", f"org.apache.spark.deploy.{name}", "--host", "127.0.0.1"]
+        def daemon(name, host, page, *arguments):
+            command = [home / "bin/spark-class", f"org.apache.spark.deploy.{name}", "--host", host]
             log = folder / f"{name}-{page}.log"
             stack.enter_context(started([*command, "--webui-port", page, *arguments], cwd=folder, log=log, **variables))
 
-        daemon("master.Master", master_page, "--port", port)
+        daemon("master.Master", "127.0.0.1", master_page, "--port", port)
         wait_for_port(port)
-        for page in worker_pages:
-            daemon("worker.Worker", page, "--cores", 1, "--memory", "3g", "--work-dir", folder / f"work/{page}", url)
+        # Spark tells machines apart by their addresses, and repeats a slow task only on another.
+        for number, page in enumerate(worker_pages, 1):
+            resources = ["--cores", 1, "--memory", "3g", "--work-dir", folder / f"work/{page}"]
+            daemon("worker.Worker", f"127.0.0.{number}", page, *resources, url)
         status = f"http://127.0.0.1:{master_page}/json/"
         wait_until(lambda: json.load(_LOOPBACK_CLIENT.open(status))["aliveworkers"] == workers, "the workers")
         yield url, home

@@ -58,6 +58,7 @@ def test_bare_workers_publish_from_delta_to_s3(undisturbed, tmp_path):
     assert {name.partition("/")[0] for name in file_bytes(tmp_path / "bucket/release")} == {
         "nodes",
         "edges",
+        "README.md",
         "manifest.json",
     }
     assert all(name == "private/key" or "mapping/" in name for name in files_that_leak(tmp_path / "bucket"))

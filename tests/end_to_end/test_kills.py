@@ -11,8 +11,8 @@ import pytest
 
 import kmfc_spark
 from kmfc_spark.pipeline import STEPS
-from tests.end_to_end.processes import KMFC, TIMEOUT, conf, group_members, run, started, wait_until
-from tests.end_to_end.servers import lake_class_path, lake_client, s3_server, spark_home
+from tests.end_to_end.processes import KMFC, SUBMIT, TIMEOUT, conf, group_members, run, started, wait_until
+from tests.end_to_end.servers import lake_class_path, lake_client, s3_server, spark_home, standalone_cluster
 from tests.tiny_graph import file_bytes, files_that_leak, release_contents, remove_people
 
 ALL = bool(os.environ.get("KMFC_ALL_KILLS"))
@@ -22,8 +22,8 @@ WORKING_STEPS = [step for step in STEPS if step != "publish"]
 BEFORE_MANIFEST = [
     *(f"step:{step}" for step in WORKING_STEPS),
     "write:*/release/_unfinished",
-    "write:*/runs/*/report.html",
     "write:*/run.json",
+    "write:*/interrupted",
     "copy:*/release/nodes/*",
     "copy:*/release/edges/*",
     "write:*/release/manifest.json",
@@ -75,14 +75,15 @@ def test_a_killed_driver_loses_nothing_and_the_next_run_succeeds(spark, undistur
     assert result.reused == (point in AFTER_MANIFEST)
     assert result.manifest["series"]["number"] == 2
     assert release_contents(release) == release_contents(today / "release")
-    assert sorted(os.listdir(release)) == ["edges", "manifest.json", "nodes"]
+    assert sorted(os.listdir(release)) == ["README.md", "edges", "manifest.json", "nodes"]
     assert file_bytes(undisturbed.root / "release") == first_release
     assert lasting.items() <= file_bytes(private).items()
-    for table in ("mapping", "runs/*/state"):
+    for table in ("mapping", "runs/*/state/people"):
         (made,), (expected,) = private.glob(table), (today / "private").glob(table)
         assert pq.read_table(made) == pq.read_table(expected)
     assert list(file_bytes(private / "scratch")) == ["_lock"]
     assert len(os.listdir(private / "runs")) == 2
+    assert not list(private.glob("runs/*/scratch"))
     assert all(name == "private/key" or "mapping/" in name for name in files_that_leak(tmp_path))
 
 
@@ -125,6 +126,20 @@ def test_a_killed_executor_does_not_change_the_release(undisturbed, arguments, t
                 os.kill(killed[step], signal.SIGKILL)
         assert driver.wait(TIMEOUT) == 0, "".join(output)
     assert tuple(killed) == steps
+    assert release_contents(tmp_path / "release") == undisturbed.release
+
+
+@pytest.mark.skipif(not ALL, reason="`make test-kills` runs it")
+def test_speculation_does_not_change_the_release(undisturbed, arguments, tmp_path):
+    for name in ("cluster", "events"):
+        (tmp_path / name).mkdir()
+    eager = {"": "true", ".interval": "20ms", ".task.duration.threshold": "1ms", ".efficiency.enabled": "false"}
+    settings = {f"spark.speculation{name}": value for name, value in eager.items()}
+    settings |= {"spark.executor.cores": "1", "spark.eventLog.dir": tmp_path / "events"}
+    settings |= {"spark.eventLog.enabled": "true", "spark.eventLog.compress": "false"}
+    with standalone_cluster(tmp_path / "cluster") as (master, home):
+        run([*SUBMIT, "--master", master, *conf(settings), "--", *arguments], SPARK_HOME=home)
+    assert sum(log.count(b'"Speculative":true') for log in file_bytes(tmp_path / "events").values()) > 10
     assert release_contents(tmp_path / "release") == undisturbed.release
 
 
