@@ -39,6 +39,9 @@ def test_answers_about_people_are_close_to_the_truth(folder, answers):
     true = pd.read_parquet(folder / "nodes")
     assert answers["mean_age"] == pytest.approx(true["age"].mean(), rel=0.02)
     assert answers["surely_in_region"] <= (true["region"] == "region-12").sum() <= answers["maybe_in_region"]
+    assert answers["surely_adult"] <= (true["age"] >= 18).sum() <= answers["maybe_adult"]
+    regions = [table["region"].value_counts(normalize=True) for table in (answers["people"], true)]
+    assert regions[0].sub(regions[1], fill_value=0).drop("*", errors="ignore").abs().max() < 0.01
     shares = [table["condition"].value_counts(normalize=True).to_dict() for table in (answers["people"], true)]
     assert shares[0] == pytest.approx(shares[1], abs=0.02)
     assert set(answers["condition_by_region"].columns) == set(shares[1])
