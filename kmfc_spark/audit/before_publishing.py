@@ -13,10 +13,11 @@ from pyspark.sql.functions import broadcast
 from pyspark.sql.types import StringType
 
 from kmfc_spark.audit import files, ranges, series, sets, state, verifier, weights
+from kmfc_spark.audit.batches import to_arrow
 from kmfc_spark.audit.holders import Holders, count_holders
-from kmfc_spark.audit.members import to_arrow, with_people
+from kmfc_spark.audit.members import with_people
 from kmfc_spark.audit.sensitive import Measures, check_sensitive
-from kmfc_spark.audit.series import Earlier, SeriesFiles
+from kmfc_spark.audit.series import Earlier, SeriesFiles, named_before
 from kmfc_spark.audit.verdict import Faults, Loss, Verdict, not_checked
 from kmfc_spark.audit.verifier import Release, Tallies
 from kmfc_spark.release.manifest import Promise
@@ -57,12 +58,13 @@ def gate(
         return faults.stopped()
     _check_types(release, snapshot, faults)
 
-    joined = with_people(release.members(), pairs.frame, snapshot.nodes, release.layout)
+    true = files.whole_if_small(snapshot.nodes, snapshot.node_count)
+    joined = with_people(release.members(), pairs.frame, true, release.layout)
     with verifier.by_cluster(joined, release) as members:
         clusters = verifier.check_clusters(members, release, faults)
         if not _is_one_to_one(clusters, pairs.rows, release, snapshot, faults):
             return faults.stopped()
-        holders = count_holders(snapshot.nodes, snapshot.node_count, release.layout)
+        holders = count_holders(true, release.layout, named_before(series))
         if series is None:
             members = members.selectExpr("*", "true AS is_new", "true AS is_newcomers")
             tallies = verifier.check_columns(members, release, holders, faults)
@@ -198,7 +200,7 @@ def _check_weights(
 ) -> None:
     assert release.edges is not None and snapshot.edges is not None and job.edges is not None
     asked, edges = release.promise.asked, release.edges.frame
-    true = weights.input_edges(snapshot.edges, snapshot.nodes, job.edges)
+    true = weights.input_edges(files.whole_if_small(snapshot.edges, snapshot.edge_rows), snapshot.nodes, job.edges)
     weights.check_holders(weights.check_form(edges, release.promise, faults), true, asked.k, faults)
     if asked.structure == "edit" and draft.weights is None:
         faults.add("Weights: releases without a witness")

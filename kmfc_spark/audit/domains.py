@@ -61,9 +61,9 @@ def of_texts(
     reference = published
     if stated:
         # Spark and JSON spell some numbers differently.
-        spelling = {_parsed(text, role): text for text in published if text is not None}
-        texts = [spelling.get(value, str(value)) for value in stated.values]  # type: ignore[arg-type]
-        reference = Counter({**dict(zip(texts, stated.counts, strict=True)), None: stated.missing})
+        spelling: dict[Value | Band, str] = {_parsed(text, role): text for text in published if text is not None}
+        texts = [spelling.get(value, str(value)) for value in stated.values]
+        reference = Counter(dict(zip([*texts, None], [*stated.counts, stated.missing], strict=True)))
     names = sorted(
         (text for text in {*published, *reference} if text is not None), key=lambda text: _parsed(text, role)
     )
@@ -74,8 +74,8 @@ def of_texts(
         return domain
 
     true, k, shares = holders.categories[column.source], promise.asked.k, promise.shares.get(role.name)
-    # A name that the series has published before stays, however few hold it today.
-    known = {None, POOLED, *(stated.values if stated else ()), *(text for text in true if true[text] >= k)}
+    before = [*(stated.values if stated else ()), *holders.named_before.get(role.name, ())]
+    known = {None, POOLED, *before, *(text for text in true if true[text] >= k)}
     rare = f"of {role.name!r} that fewer than {k} people hold"
     faults.add(f"Rare: published values {rare}", len(published.keys() - known))
     faults.add(f"Rare: the manifest's values {rare}", len(set(shares.values if shares else ()) - known))
@@ -105,7 +105,8 @@ def of_bands(
         rows = reference.total() + stated.missing
     bands = sorted({*published, *reference, *_ends(shares.values if shares else ())}) or [(-math.inf, math.inf)]
     check_bands(repr(name), bands, faults)
-    is_open = (bands[0][0], bands[-1][1]) == (-math.inf, math.inf)
+    # A later release need not show every band of its series.
+    is_open = promise.is_later or (bands[0][0], bands[-1][1]) == (-math.inf, math.inf)
     faults.add(f"Rare: outer ends of the bands of {name!r} that are not open", not is_open)
 
     keys = pa.array([low for low, _ in bands], pa.float64())

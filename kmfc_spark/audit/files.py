@@ -45,6 +45,10 @@ _PLAIN_TYPES = {
     pa.string(): StringType(),
     pa.large_string(): StringType(),
 }
+# A lock holds one word.
+_MARKER_BYTES = 4
+# A task costs as much to start as some 50,000 cells do to check.
+CELLS_A_TASK = 1_000_000
 _PART = re.compile(r"part-[\w.-]+\.parquet")
 
 
@@ -86,12 +90,14 @@ def check_contents(release: Folder, promise: Promise, faults: Faults, *, is_stag
 
 
 def _strangers(folder: Folder) -> Iterator[str]:
-    """All names, but for empty markers and Hadoop's checksums, whose size shows that they hold nothing else."""
+    """All names, but for markers and Hadoop's checksums, whose size shows that they hold nothing else."""
     sizes = {name: entry.size for name, entry in folder.entries().items()}
     checksums = {f".{name}.crc": 8 + 4 * math.ceil(size / 512) for name, size in sizes.items()}
     for name, size in sizes.items():
         is_marker = (
-            size == 0 and (name in ("_SUCCESS", UNFINISHED) or name.startswith(LOCK)) and not _holds_more(folder, name)
+            size <= _MARKER_BYTES
+            and (name in ("_SUCCESS", UNFINISHED) or name.startswith(LOCK))
+            and not _holds_more(folder, name)
         )
         if not is_marker and checksums.get(name) != size:
             yield name
@@ -110,7 +116,7 @@ def open_table(folder: Folder, expected: Expected | None, faults: Faults) -> Tab
     schemas, rows, title = [], 0, folder.path.rpartition("/")[2]
     for name in filter(_PART.fullmatch, folder.entries()):
         try:
-            footer = pq.read_metadata(pa.BufferReader(folder.read(name)))
+            footer = _footer(folder, name)
         except (pa.ArrowException, OSError):
             faults.add(f"Files: {f'{title}/{name}'!r} cannot be read as Parquet")
             return None
@@ -125,7 +131,18 @@ def open_table(folder: Folder, expected: Expected | None, faults: Faults) -> Tab
         return None
     reader = folder.spark.read.schema(Schema([Field(name, kind) for name, kind in schemas[0] if kind]))
     reader = reader.options(ignoreCorruptFiles=False, ignoreMissingFiles=False, datetimeRebaseMode="CORRECTED")
-    return Table(reader.parquet(folder.pattern), rows)
+    return Table(whole_if_small(reader.parquet(folder.pattern), rows), rows)
+
+
+def whole_if_small(frame: DataFrame, rows: int) -> DataFrame:
+    """Spark joins and groups a single partition without a shuffle, and shuffles are most of what small tables cost."""
+    return frame.coalesce(1) if rows * len(frame.columns) <= CELLS_A_TASK else frame
+
+
+def _footer(folder: Folder, name: str) -> pq.FileMetaData:
+    """A Parquet file ends with its footer, the footer's length in four bytes, and four more."""
+    length = int.from_bytes(folder.read_end(name, 8)[:4], "little")
+    return pq.read_metadata(pa.BufferReader(folder.read_end(name, length + 8)))
 
 
 def _spark_type(kind: pa.DataType) -> DataType | None:

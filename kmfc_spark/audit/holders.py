@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kmfc_spark.audit.members import Layout, to_arrow, true_cells
+from kmfc_spark.audit.batches import to_arrow
+from kmfc_spark.audit.members import Layout, true_cells
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -42,15 +43,16 @@ class Holders(NamedTuple):
 
     numbers: Mapping[str, Numbers]
     categories: Mapping[str, Categories]
-    people: int
+    # By sensitive column: the categories that earlier releases have named. They stay so, however few hold them today.
+    named_before: Mapping[str, Sequence[str]]
 
 
-def count_holders(people: DataFrame, people_count: int, layout: Layout) -> Holders:
+def count_holders(people: DataFrame, layout: Layout, named_before: Mapping[str, Sequence[str]]) -> Holders:
     true = true_cells(people, layout, ["row", "sensitive", "synthetic"])
     numbers = true.selectExpr("posexplode(true_numbers) AS (position, number)").where("number IS NOT NULL")
     texts = true.selectExpr("posexplode(true_texts) AS (position, text)")
-    cells = numbers.unionByName(texts, allowMissingColumns=True)
-    counted = to_arrow(cells.groupBy("position", "number", "text").count())
+    tallies = [cells.groupBy(*cells.columns).count() for cells in (numbers, texts)]
+    counted = to_arrow(tallies[0].unionByName(tallies[1], allowMissingColumns=True))
 
     categories: dict[str, Categories] = {column.source: Counter() for column in layout.texts}
     of_texts = counted.filter(counted["number"].is_null()).to_pydict()
@@ -67,5 +69,5 @@ def count_holders(people: DataFrame, people_count: int, layout: Layout) -> Holde
             for at, column in enumerate(layout.numbers)
         },
         categories=categories,
-        people=people_count,
+        named_before=named_before,
     )

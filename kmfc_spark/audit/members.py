@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import pandas as pd
-import pyarrow as pa
 from pyspark.sql.functions import expr
 
+from kmfc_spark.audit.batches import to_arrow
 from kmfc_spark.audit.verdict import Faults
 from kmfc_spark.release.manifest import POOLED, Promise, Role
 
@@ -148,7 +148,7 @@ def with_degrees(cells: DataFrame, edges: DataFrame | None) -> DataFrame:
 
 def with_people(cells: DataFrame, mapping: DataFrame, people: DataFrame, layout: Layout) -> DataFrame:
     """`person` is the hash of the source id. It is null for a node that stands for nobody of the input."""
-    once = mapping.repartition("source_id").dropDuplicates(["source_id"])
+    once = mapping.dropDuplicates(["source_id"])
     true = true_cells(people, layout, ["row", "sensitive"]).join(once.hint("shuffle_hash"), "source_id", "inner")
     return cells.join(
         true.selectExpr("id", "xxhash64(source_id) AS person", "true_numbers", "true_texts"), "id", "left"
@@ -183,17 +183,3 @@ def name_what_differs(members: DataFrame, layout: Layout, faults: Faults) -> Non
         for position, count in differing.collect():
             if family[position].part == "row":
                 faults.add(f"K: clusters whose members differ in {family[position].role.name!r}", count)
-
-
-def to_arrow(frame: DataFrame) -> pa.Table:
-    """A DataFrame on the driver, whatever the session's settings. Only Spark 4 has a call for that."""
-    if hasattr(frame, "toArrow"):
-        return frame.toArrow()
-    from pyspark.sql.pandas.types import to_arrow_schema
-
-    def serialize(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return (pa.record_batch([[batch.serialize().to_pybytes()]], ["batch"]) for batch in batches)
-
-    schema = to_arrow_schema(frame.schema)
-    rows = frame.mapInArrow(serialize, "batch binary").collect()
-    return pa.Table.from_batches([pa.ipc.read_record_batch(pa.py_buffer(row.batch), schema) for row in rows], schema)

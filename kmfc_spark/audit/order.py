@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
+from kmfc_spark.audit.batches import map_batches
 from kmfc_spark.audit.files import Table
 from kmfc_spark.audit.verdict import Faults
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 _RUN = "is_edges boolean, first array<bigint>, last array<bigint>, disorder bigint, backward bigint"
 # One task may read several files, in any order.
@@ -22,10 +20,11 @@ _PIECE = "xxhash64(_metadata.file_name, _metadata.file_block_start) AS piece"
 
 def check_order(nodes: Table, edges: Table | None, faults: Faults, *, has_dense_ids: bool) -> None:
     # A null becomes -1, which no id is.
-    runs = _runs(nodes.frame.selectExpr(_PIECE, "coalesce(id, -1) AS major", "0L AS minor"), is_edges=False)
+    ids = nodes.frame.selectExpr(_PIECE, "coalesce(id, -1) AS major", "0L AS minor")
+    runs = map_batches(ids, partial(_runs, False), _RUN)
     if edges is not None:
         ends = edges.frame.selectExpr(_PIECE, "coalesce(src, -1) AS major", "coalesce(dst, -1) AS minor")
-        runs = runs.union(_runs(ends, is_edges=True))
+        runs = runs.union(map_batches(ends, partial(_runs, True), _RUN))
     found = sorted(runs.collect(), key=lambda run: run.first)
     node_runs, edge_runs = ([run for run in found if run.is_edges == is_edges] for is_edges in (False, True))
     for what, own in (("nodes whose id repeats or is", node_runs), ("edges that repeat or are", edge_runs)):
@@ -38,17 +37,11 @@ def check_order(nodes: Table, edges: Table | None, faults: Faults, *, has_dense_
         faults.add("Format: ids that are missing, negative or beyond the number of nodes")
 
 
-def _runs(keys: DataFrame, is_edges: bool) -> DataFrame:
+def _runs(is_edges: bool, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     """One row for each stretch of a file. SQL could compare a row with the one before it only after a shuffle."""
-
-    def summarize(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in filter(len, batches):
-            pieces, majors, minors = map(np.asarray, batch.columns)
-            cuts = np.flatnonzero(pieces[1:] != pieces[:-1]) + 1
-            for major, minor in zip(np.split(majors, cuts), np.split(minors, cuts), strict=True):
-                rises = np.where(major[1:] == major[:-1], minor[1:] > minor[:-1], major[1:] > major[:-1])
-                run = {"is_edges": is_edges, "first": [major[0], minor[0]], "last": [major[-1], minor[-1]]}
-                run |= {"disorder": (~rises).sum(), "backward": (major >= minor).sum()}
-                yield pa.RecordBatch.from_pylist([run])
-
-    return keys.mapInArrow(summarize, _RUN)
+    pieces, majors, minors = map(np.asarray, batch.columns)
+    cuts = np.flatnonzero(pieces[1:] != pieces[:-1]) + 1
+    for major, minor in zip(np.split(majors, cuts), np.split(minors, cuts), strict=True):
+        rises = np.where(major[1:] == major[:-1], minor[1:] > minor[:-1], major[1:] > major[:-1])
+        run = {"is_edges": is_edges, "first": [major[0], minor[0]], "last": [major[-1], minor[-1]]}
+        yield pa.RecordBatch.from_pylist([run | {"disorder": (~rises).sum(), "backward": (major >= minor).sum()}])

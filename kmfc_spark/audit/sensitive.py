@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pyspark.sql.functions import expr
 
 from kmfc_spark.audit import distributions
+from kmfc_spark.audit.batches import map_batches
 from kmfc_spark.audit.distributions import Histograms
 from kmfc_spark.audit.domains import Domain
 from kmfc_spark.audit.verdict import TOLERANCE, Faults
@@ -91,11 +92,9 @@ def check_sensitive(
         cells += [f"{published_cell(domain)} AS published{at}", f"{true} AS true{at}"]
     clusters = members.selectExpr("cluster", f"struct({', '.join(cells)}) AS member").groupBy("cluster")
     names = _OF_THE_RELEASE + (_OF_THE_INPUT if input_rows else ())
-    measured = (
-        clusters.agg(expr("collect_list(member) AS members"))
-        .select("members")
-        .mapInArrow(partial(_measure, domains, promise.asked, input_rows), ", ".join(f"{n} double" for n in names))
-    )
+    lists = clusters.agg(expr("collect_list(member) AS members")).select("members")
+    schema = ", ".join(f"{name} double" for name in names)
+    measured = map_batches(lists, partial(_measure, domains, promise.asked, input_rows), schema)
     rules = _rules(promise, input_rows is not None)
     totals = [*summary.values(), *(f"count_if({broken})" for broken in rules.values())]
     for column, *values in sorted(measured.groupBy("column").agg(*map(expr, totals)).collect()):
@@ -115,41 +114,38 @@ def check_sensitive(
 
 
 def _measure(
-    domains: Sequence[Domain], asked: Asked, input_rows: int | None, batches: Iterable[pa.RecordBatch]
+    domains: Sequence[Domain], asked: Asked, input_rows: int | None, batch: pa.RecordBatch
 ) -> Iterator[pa.RecordBatch]:
     """One row for each cluster and column. It is in arrays as the ordered distance needs searches that SQL lacks."""
-    for batch in filter(len, batches):
-        members, count = batch["members"].flatten(), len(batch)
-        clusters, is_person = (
-            np.asarray(pc.list_parent_indices(batch["members"])),
-            np.asarray(members.field("is_person")),
-        )
-        is_newcomers = np.bincount(clusters, np.asarray(members.field("is_newcomers")))
-        for at, domain in enumerate(domains):
-            role = domain.column.role
-            l, is_ordered = asked.l_of(role.name), role.kind != "categorical"
-            published = Histograms.of(clusters, domain.ranks(members.field(f"published{at}")), count)
-            head, tail = distributions.head_and_tail(published, l)
-            measures = {
-                "column": at,
-                "asked_l": l,
-                "asked_t": asked.t[role.name],
-                "is_newcomers": is_newcomers,
-                "l": published.distinct,
-                "entropy": distributions.entropy(published),
-                "head": head,
-                "tail": tail,
-                "t": distributions.distance(published, domain.reference, domain.reference_rows, is_ordered),
-                "gain": distributions.gain(published, domain.reference, domain.reference_rows),
+    members, count = batch["members"].flatten(), len(batch)
+    clusters = np.asarray(pc.list_parent_indices(batch["members"]))
+    is_person = np.asarray(members.field("is_person"))
+    is_newcomers = np.bincount(clusters, np.asarray(members.field("is_newcomers")))
+    for at, domain in enumerate(domains):
+        role = domain.column.role
+        l, is_ordered = asked.l_of(role.name), role.kind != "categorical"
+        published = Histograms.of(clusters, domain.ranks(members.field(f"published{at}")), count)
+        head, tail = distributions.head_and_tail(published, l)
+        measures = {
+            "column": at,
+            "asked_l": l,
+            "asked_t": asked.t[role.name],
+            "is_newcomers": is_newcomers,
+            "l": published.distinct,
+            "entropy": distributions.entropy(published),
+            "head": head,
+            "tail": tail,
+            "t": distributions.distance(published, domain.reference, domain.reference_rows, is_ordered),
+            "gain": distributions.gain(published, domain.reference, domain.reference_rows),
+        }
+        if input_rows:
+            true = Histograms.of(clusters[is_person], domain.ranks(members.field(f"true{at}"))[is_person], count)
+            measures |= {
+                "people": true.sizes,
+                "input_t": distributions.distance(published, domain.true, input_rows, is_ordered),
+                "input_gain": distributions.gain(published, domain.true, input_rows),
+                "edits": distributions.changed_cells(published, true),
+                "true_l": true.distinct,
+                "true_t": distributions.distance(true, domain.true, input_rows, is_ordered),
             }
-            if input_rows:
-                true = Histograms.of(clusters[is_person], domain.ranks(members.field(f"true{at}"))[is_person], count)
-                measures |= {
-                    "people": true.sizes,
-                    "input_t": distributions.distance(published, domain.true, input_rows, is_ordered),
-                    "input_gain": distributions.gain(published, domain.true, input_rows),
-                    "edits": distributions.changed_cells(published, true),
-                    "true_l": true.distinct,
-                    "true_t": distributions.distance(true, domain.true, input_rows, is_ordered),
-                }
-            yield pa.RecordBatch.from_pydict({name: np.full(count, cells, float) for name, cells in measures.items()})
+        yield pa.RecordBatch.from_pydict({name: np.full(count, cells, float) for name, cells in measures.items()})

@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from kmfc_spark.audit import members as member_tables
+from kmfc_spark.audit.batches import to_arrow
 from kmfc_spark.audit.domains import Domain
 from kmfc_spark.audit.files import open_table
-from kmfc_spark.audit.members import Layout, to_arrow
+from kmfc_spark.audit.members import Layout
 from kmfc_spark.audit.sensitive import published_cell
 from kmfc_spark.audit.verdict import Faults
 from kmfc_spark.errors import JobError
@@ -48,6 +49,13 @@ class Earlier(NamedTuple):
     signatures: pd.Series | None
     # The earlier nodes or, in format 1, the state's seats.
     rows: DataFrame
+
+
+def named_before(files: SeriesFiles | None) -> dict[str, list[str]]:
+    """By sensitive column, the categories that the series has named."""
+    if not (files and files.earlier and "series.json" in files.earlier.entries()):
+        return {}
+    return {name: own["labels"] for name, own in files.earlier.read_json("series.json")["sensitive"].items()}
 
 
 def read_people(people: DataFrame) -> pd.DataFrame:

@@ -26,9 +26,6 @@ from kmfc_spark.storage.release import MANIFEST, read_manifest
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-# A task costs as much to start as some 50,000 cells do to check.
-_CELLS_A_TASK = 1_000_000
-
 
 class Release(NamedTuple):
     promise: Promise
@@ -102,8 +99,8 @@ def open_release(folder: Folder, promise: Promise, faults: Faults, *, is_staged:
 @contextmanager
 def by_cluster(members: DataFrame, release: Release) -> Iterator[DataFrame]:
     """Each cluster in one partition, and cached, so that no later check joins or shuffles the nodes again."""
-    cells = release.nodes.rows * len(release.nodes.frame.columns)
-    cached = members.repartition(math.ceil(cells / _CELLS_A_TASK), "cluster").persist()
+    tasks = math.ceil(release.nodes.rows * len(release.nodes.frame.columns) / files.CELLS_A_TASK)
+    cached = (members.repartition(tasks, "cluster") if tasks > 1 else members.coalesce(1)).persist()
     try:
         yield cached
     finally:

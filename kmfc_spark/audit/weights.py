@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql.functions import expr
 
+from kmfc_spark.audit.batches import map_batches
 from kmfc_spark.audit.domains import check_bands
 from kmfc_spark.audit.matching import count_fits
 from kmfc_spark.audit.verdict import TOLERANCE, Faults
@@ -111,16 +112,15 @@ def check_witness(
     ends = weighed.dropna().selectExpr("explode(array(src, dst)) AS id", "struct(weight, low, high) AS edge")
     nodes = ends.groupBy("id").agg(expr("collect_list(edge) AS edges")).join(members.select("id", "cluster"), "id")
     clusters = nodes.groupBy("cluster").agg(expr("collect_list(edges) AS nodes")).select("nodes")
-    misfits = clusters.mapInArrow(partial(_count_misfits, weight_l), "nodes bigint").collect()
+    misfits = map_batches(clusters, partial(_count_misfits, weight_l), "nodes bigint").collect()
     faults.add(
         f"Weights: nodes whose weights fit fewer than {weight_l} nodes of their cluster", sum(n for (n,) in misfits)
     )
 
 
-def _count_misfits(weight_l: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for batch in filter(len, batches):
-        nodes = batch["nodes"].flatten()
-        clusters, degrees = pc.list_parent_indices(batch["nodes"]), pc.list_value_length(nodes)
-        weights, lows, highs = map(np.asarray, nodes.flatten().flatten())
-        fits = count_fits(np.asarray(clusters), np.asarray(degrees), weights, lows, highs, weight_l)
-        yield pa.record_batch([[int((fits < weight_l).sum())]], ["nodes"])
+def _count_misfits(weight_l: int, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    nodes = batch["nodes"].flatten()
+    clusters, degrees = pc.list_parent_indices(batch["nodes"]), pc.list_value_length(nodes)
+    weights, lows, highs = map(np.asarray, nodes.flatten().flatten())
+    fits = count_fits(np.asarray(clusters), np.asarray(degrees), weights, lows, highs, weight_l)
+    yield pa.record_batch([[int((fits < weight_l).sum())]], ["nodes"])

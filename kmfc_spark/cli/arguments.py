@@ -41,6 +41,12 @@ def build_parser() -> ArgumentParser:
     verify.add_argument("-l", type=int, help="the least diversity to accept (default: the manifest's)")
     verify.add_argument("-t", type=float, help="the largest distance to accept (default: the manifest's)")
 
+    export = command("export", "write a release's plain values as CSV or GraphML")
+    export.add_argument("release", metavar="RELEASE", help="the release's folder")
+    export.add_argument(
+        "out", metavar="OUT", help="a new folder for CSV, or a .graphml file (up to 5,000,000 nodes and edges)"
+    )
+
     _add_job_and_folders(command("evaluate", "measure loss, attacks and utility of the latest trial or release"))
 
     erase = command("erase", "remove people from a private folder's mappings and series")

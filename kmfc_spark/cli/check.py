@@ -143,7 +143,9 @@ def _first_release(graph: PackedGraph, past: Past, job: Job, secret: Secret) -> 
     else:
         yield f"k = {k} can be met, {sizes} Nothing is sensitive: no l or t."
     degree = expected.loss["degree"] if job.edges else None
-    if advice := of_advice(advise(k, expected.largest_cluster, expected.loss["columns"], degree)):
+    if advice := of_advice(
+        advise(k, expected.largest_cluster, expected.loss["columns"], degree, job.privacy.structure)
+    ):
         yield f"\n{advice}"
 
 

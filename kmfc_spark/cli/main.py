@@ -97,6 +97,14 @@ def _verify(options: Namespace, session: Session) -> str:
     return summary.of_verdict(verdict)
 
 
+def _export(options: Namespace, session: Session) -> str:
+    from kmfc_spark.release.export import export
+
+    spark = None if files.is_local(options.release) else session.start()
+    written = export(files.folder(spark, options.release), options.out)
+    return f"Wrote {' and '.join(map(str, written))}. The release's README.md says what the values mean."
+
+
 def _evaluate(options: Namespace, session: Session) -> str:
     job = _job(options)
     from kmfc_spark.evaluation import jar
@@ -155,6 +163,7 @@ def _generate(options: Namespace, session: Session) -> str:
 COMMANDS: Mapping[str, Callable[[Namespace, Session], str]] = {
     "anonymize": _anonymize,
     "verify": _verify,
+    "export": _export,
     "evaluate": _evaluate,
     "erase": _erase,
     "check": _check,

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from kmfc_spark.release.advice import Advice, advise
+from kmfc_spark.release.advice import Advice, advise_on
 from kmfc_spark.release.manifest import Counts, Manifest, count_step
 from kmfc_spark.release.promise_table import promise_rows
 from kmfc_spark.storage.private import REPORT
@@ -54,7 +54,7 @@ def of_run(result: Result, private: str) -> str:
     opening = "Verified a trial, and published nothing" if record["trial"] else "Verified and published"
     promise = promise_rows(manifest.asked, manifest.reached, loss.get("true_l"), loss.get("true_t"))
     given = {"nodes": record["input"]["nodes"], "edges": record["input"]["edges"], **record["input"]["counts"]}
-    advice = advise(manifest.asked.k, manifest.reached["largest_cluster"], loss.get("columns", {}), loss.get("degree"))
+    advice = advise_on(manifest, loss)
     return _joined(
         f"{opening}: {size}, in {sum(record['seconds'].values()):.0f} s.",
         _table(("Promise", "asked", "reached", "over true values"), promise),

@@ -73,7 +73,7 @@ class Draft:
             step = count_step(job.privacy.k)
             rounded = {name: self.figures["counts"][name] // step * step for name in SERIES_COUNTS}
             stated = {"max_stale": job.privacy.max_stale, "reference": self.terms.reference or {}, **rounded}
-            series = Series(id=series_id, number=number, **stated)
+            series = Series.model_validate({"id": series_id, "number": number, **stated})
         return Promise(
             format_version=FORMAT_VERSION,
             columns=columns_of(job, snapshot),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import date
-from typing import Annotated, Literal, NotRequired, Self, TypeVar
+from typing import Annotated, Final, Literal, NotRequired, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, Strict, ValidationError, model_validator
 from typing_extensions import TypedDict
@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from kmfc_spark.errors import JobError
 from kmfc_spark.job.settings import Kind
 
-FORMAT_VERSION = 2
+FORMAT_VERSION: Final = 2
 # Stands for the values that a set or a sensitive column does not name.
 POOLED = "*"
 # The most values that a set names.
@@ -183,7 +183,7 @@ class Promise(_Part):
         return self.model_copy(update={"asked": _validated(Asked, asked, "The promise to verify")})
 
     def published(self, run_id: str, reached: Reached, counts: Counts) -> Manifest:
-        return Manifest(**dict(self) | {"run_id": run_id, "reached": reached, "counts": counts})
+        return Manifest.model_validate(dict(self) | {"run_id": run_id, "reached": reached, "counts": counts})
 
     def to_json(self) -> dict[str, JsonValue]:
         unused = {"columns": {"sensitive": {"__all__": {"hierarchy"}}, "synthetic": {"__all__": {"hierarchy"}}}}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kmfc_spark.release.advice import advise
+from kmfc_spark.release.advice import advise_on
 from kmfc_spark.release.manifest import Manifest, Role
 from kmfc_spark.release.promise_table import PromiseRow, promise_rows
 from kmfc_spark.report import evidence
@@ -36,7 +36,7 @@ class FirstPage(NamedTuple):
 def first_page(record: Record, metrics: Metrics | None) -> FirstPage:
     manifest, loss = Manifest.parse(record["manifest"]), record["verdict"]["loss"]
     risks = [*_weak_settings(manifest), *(evidence.warnings(metrics) if metrics else ())]
-    costs = advise(manifest.asked.k, manifest.reached["largest_cluster"], loss.get("columns", {}), loss.get("degree"))
+    costs = advise_on(manifest, loss)
     warnings = [*risks, *(f"{advice.problem} {advice.remedy}" for advice in costs)]
     if risks:
         tone, outcome = "caution", ", but people are at risk. Read the warnings."

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from kmfc_spark import audit
-from kmfc_spark.audit.members import to_arrow
+from kmfc_spark.audit.batches import to_arrow
 from kmfc_spark.release.manifest import Reference, Series, Shares
 from tests.handmade import BANDS, COUNT, ILL, JANUARY, Case, assert_fails, each
 
@@ -84,6 +84,7 @@ def test_what_is_untrue_or_rests_on_few_people_is_rejected(case):
         "range of 'age' ends at the value of fewer than 4 people: 8",
         "people whose 'age' is outside what is published: 1",
         "range of 'first.seen' ends at the value of fewer than 4 people: 8",
+        "range of 'first.seen' has an end that is not round: 4",
         "'job' names a value of fewer than 4 people: 4",
         "synthetic 'job' is a value of fewer than 4 people: 1",
         "people whose 'job' is outside what is published: 1",

@@ -17,7 +17,7 @@ import kmfc_spark
 DATA = Path(os.environ.get("KMFC_DATA") or Path(__file__).parents[3] / "shared" / "data")
 GRAPHS = ["caltech", "amherst", "berkeley", "twitch-en", "twitch-de", "facebook-ego0", "twitter-ego"]
 CASES = [(name, structure) for name in GRAPHS for structure in ("resample", "edit")] + [("adult", None)]
-SMALL = [("caltech", "resample"), ("caltech", "edit"), ("facebook-ego0", "resample")]
+SMALL = [("caltech", "edit"), ("facebook-ego0", "resample")]
 
 
 @pytest.mark.parametrize(("name", "structure"), CASES if os.environ.get("KMFC_ALL_DATA") else SMALL)
@@ -51,7 +51,13 @@ def test_a_real_release_keeps_its_promise(spark, tmp_path, name, structure):
     assert (table.groupby("cluster")["seen"].nunique() == 1).all()
     k, l, t = k_l_t("seen")
     assert k >= privacy["k"]
-    assert l >= privacy["l"]
+    assert l >= privacy.get("l", 1)
+    gains = pd.crosstab(table["cluster"], table["value"], normalize="index") - table["value"].value_counts(
+        normalize=True
+    )
+    gain = gains.drop(columns="(missing)", errors="ignore").max(axis=None)
+    assert gain == pytest.approx(reached["gain"][sensitive])
+    assert gain <= result.manifest["asked"]["max_gain"] + 1e-9
     assert t <= privacy["t"] + 1e-9
 
     source = pd.read_csv(
@@ -60,6 +66,8 @@ def test_a_real_release_keeps_its_promise(spark, tmp_path, name, structure):
     mapped = result.mapping.toPandas().merge(source.rename(columns={"id": "source_id"}), on="source_id")
     true = mapped[["id", sensitive]].replace("", "(missing)").merge(nodes[["id", "cluster"]], on="id")
     assert len(true) == len(source) == len(nodes)
+    is_rare = true[sensitive].map(true[sensitive].value_counts()) < privacy["k"]
+    true[sensitive] = true[sensitive].mask(is_rare & (true[sensitive] != "(missing)"), "*")
     published, truth = (
         Counter(zip(*cells, strict=True))
         for cells in ((table["cluster"], table["value"]), (true["cluster"], true[sensitive]))
@@ -71,7 +79,8 @@ def test_a_real_release_keeps_its_promise(spark, tmp_path, name, structure):
 
 def what_an_outsider_sees(nodes, sensitive, folder):
     """A number for each combination of published quasi-identifiers and degree."""
-    seen = nodes.drop(columns=["id", "cluster", sensitive]).map(
+    made_up = [name for name in nodes if name.endswith("_synthetic")]
+    seen = nodes.drop(columns=["id", "cluster", sensitive, *made_up]).map(
         lambda cell: repr(getattr(cell, "tolist", lambda: cell)())
     )
     if (folder / "release" / "edges").exists():

@@ -1,5 +1,7 @@
 import csv
 import re
+import subprocess
+import sys
 from contextlib import chdir
 from pathlib import Path
 
@@ -48,8 +50,10 @@ def test_the_readmes_lines_load_the_release_and_its_graphml(case):
     assert (graph.nodes[0]["first.seen"], graph.nodes[0]["pay"], graph.nodes[5]["cluster"]) == ("2020-01-15", 3100, 1)
 
 
-def test_no_text_is_a_formula_in_the_csv(case, tmp_path):
-    nodes, edges = export(case.publish(), str(tmp_path / "out"))
+def test_no_text_is_a_formula_in_the_csv_that_the_command_writes(case, tmp_path):
+    command = [sys.executable, "-m", "kmfc_spark", "export", case.publish().path, tmp_path / "out"]
+    assert b"nodes.csv" in subprocess.run(command, capture_output=True, check=True).stdout
+    nodes, edges = tmp_path / "out/nodes.csv", tmp_path / "out/edges.csv"
     with nodes.open(newline="", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert [row["genre"] for row in rows[:10]] == ["'=1+1", "'@SUM(A1)", "-5", "'+cmd", "'\t=1", *TEXTS[5:]]

@@ -114,8 +114,8 @@ def test_a_columns_name_stays_text_in_the_readme(case):
 
 
 def test_warnings_name_what_is_lost_and_say_what_to_do():
-    assert summary.of_advice(advise(6, 30, {"age": 0.69}, 0.09)) == ""
-    cluster, columns, degrees = advise(6, 951, {"age": 0.1, "born": 0.7, "zip": 0.95}, 0.25)
+    assert summary.of_advice(advise(6, 30, {"age": 0.69}, 0.29, "resample")) == ""
+    cluster, columns, degrees = advise(6, 951, {"age": 0.1, "born": 0.7, "zip": 0.95}, 0.25, "edit")
     assert "951" in cluster.problem and "max_gain" in cluster.remedy
     assert "`zip`, `born` say" in columns.problem and "[nodes.synthetic]" in columns.remedy
     assert "25%" in degrees.problem and "graph_weight" in degrees.remedy
