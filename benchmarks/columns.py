@@ -25,8 +25,8 @@ from benchmarks.variants import print_table
 from kmfc_spark.evaluation.alignment import Aligned, align, source_side
 from kmfc_spark.evaluation.answers.tables import compare_tables
 from kmfc_spark.evaluation.attacks.control import Experiment, hold_out
-from kmfc_spark.evaluation.attacks.controlled import attack_range_ends
 from kmfc_spark.evaluation.attacks.nearest import as_points
+from kmfc_spark.evaluation.attacks.presence import attack_range_ends
 from kmfc_spark.evaluation.attacks.sensitive import guess_commonest
 from kmfc_spark.evaluation.published import of_draft
 from kmfc_spark.evaluation.scales import in_bands, scales_of

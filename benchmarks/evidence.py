@@ -11,6 +11,7 @@ from pathlib import Path
 
 import igraph_measures
 import numpy as np
+from kmfc_spark.report.findings import number
 from pyspark.sql import SparkSession
 
 from kmfc_spark import anonymize, evaluate
@@ -18,7 +19,6 @@ from kmfc_spark.evaluation import jar
 from kmfc_spark.graph.pack import pack
 from kmfc_spark.input.reading import read_snapshot
 from kmfc_spark.job import load_job
-from kmfc_spark.report.findings import number
 from kmfc_spark.spark.session import start_session
 
 

@@ -15,6 +15,7 @@ from kmfc_spark.evaluation.attacks.controlled import attack_links, attack_people
 from kmfc_spark.evaluation.attacks.reidentification import match_from_seeds, reidentify
 from kmfc_spark.evaluation.attacks.sensitive import guess_from_rows
 from kmfc_spark.evaluation.attacks.series import attack_series
+from kmfc_spark.evaluation.attacks.success import ON_THE_CONTROL
 from kmfc_spark.evaluation.loss import EdgeComparison, compare_edges, measure_loss
 from kmfc_spark.evaluation.published import of_run
 from kmfc_spark.evaluation.scales import scales_of
@@ -85,7 +86,7 @@ def run_attacks(
         if len(sample) == graph.node_count:
             attacks |= match_from_seeds(aligned, k, "On the release.", random)
         elif experiment:
-            attacks |= match_from_seeds(experiment.aligned, k, "On the control's release.", random)
+            attacks |= match_from_seeds(experiment.aligned, k, ON_THE_CONTROL, random)
     return attacks, describe_control(graph, sample, experiment, problem)
 
 

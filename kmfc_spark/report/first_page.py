@@ -53,7 +53,7 @@ def first_page(record: Record, metrics: Metrics | None) -> FirstPage:
         published=list(_published(record, manifest)),
         promise=list(promise_rows(manifest.asked, manifest.reached, loss["true_l"], loss["true_t"])),
         usefulness=_usefulness(metrics) if metrics else "",
-        remains=list(_remains(manifest)),
+        remains=list(_remains(manifest, metrics)),
         settings=list(_settings(manifest, metrics)),
     )
 
@@ -106,24 +106,30 @@ def _published(record: Record, manifest: Manifest) -> Iterator[Fact]:
 
 def _usefulness(metrics: Metrics) -> str:
     verdicts = Counter(row.verdict for row in evidence.answer_rows(metrics) if row.verdict)
-    counted = (
-        f"{verdicts['holds']} hold, {verdicts['roughly']} are roughly right and {verdicts['misleads']} would mislead"
+    if not verdicts:
+        return ""
+    return (
+        f"Of {verdicts.total()} answers that analysts may seek, {verdicts['holds']} hold, "
+        f"{verdicts['roughly']} are roughly right and {verdicts['misleads']} would mislead."
     )
-    return f"Of {verdicts.total()} answers that analysts may seek, {counted}." if verdicts else ""
 
 
-def _remains(manifest: Manifest) -> Iterator[str]:
+def _remains(manifest: Manifest, metrics: Metrics | None) -> Iterator[str]:
     if manifest.columns.edges and manifest.asked.structure == "edit":
         yield "One who knows a person's friends can usually find their node."
     else:
-        yield f"One who knows a person well may find their cluster, but not which of its {manifest.reached['k']:,} or more nodes is theirs."
+        yield "One who knows a person well may find their cluster, but not which of its nodes is theirs."
     if gains := manifest.reached.get("gain"):
         yield (
-            f"A cluster shows which sensitive values its people may have: one can be up to {100 * max(gains.values()):.0f} "
-            "points likelier than among everyone, and others are ruled out."
+            "A cluster shows which sensitive values its people may have: one can be up to "
+            f"{100 * max(gains.values()):.0f} points likelier than among everyone, and others are ruled out."
         )
-    yield "What is true of many people shows, by design. Where nearly all of a kind share a value or a link, that shows."
-    yield "This is not differential privacy. It does not promise to hide that someone is in the data."
+    yield "What is true of many people shows, by design, as when nearly all of a kind share a value or a link."
+    presence = "This is not differential privacy, and does not promise to hide that someone is in the data."
+    if metrics and (attack := metrics["attacks"].get("informed_membership")):
+        right = percent((1 + (attack["added"] or 0)) / 2)
+        presence += f" One who knows all of a person's values tells that rightly {right} of the time, and a coin 50%."
+    yield presence
     yield "Releases of the same people from another private folder, or another series, can be combined with this one."
     yield "Whoever holds the private folder can undo the release, so for its holder this is still personal data."
 

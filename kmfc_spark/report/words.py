@@ -18,7 +18,9 @@ RISKS = (
     Risk("Linkability", "Can other data be joined to them?", ("friends", "seeds", "two_lists")),
     Risk("Inference of values", "Can a sensitive value be guessed?", ("rows", "nearest", "model", "attribute")),
     Risk("Inference of links", "Can a link be guessed?", ("link", "any_link")),
-    Risk("Inference of presence", "Can one tell who is in the data?", ("membership", "range_ends")),
+    Risk(
+        "Inference of presence", "Can one tell who is in the data?", ("membership", "informed_membership", "range_ends")
+    ),
 )
 
 # Each completes the sentence "An attacker ...".
@@ -36,7 +38,8 @@ ATTACKS = {
     "attribute": "guesses a sensitive value when told the person's row",
     "link": "infers a real link, as the two people's clusters are over half linked",
     "any_link": "cannot rule a real link out, as the two people's clusters are linked",
-    "membership": "says that a person is in the data, by a model of how well the release fits them",
+    "membership": "says that a person is in the data, by how well the release fits what is known of them",
+    "informed_membership": "says that a person is in the data, knowing their sensitive values too",
     "range_ends": "says that a person is in the data, as a range ends at their value",
     "intersection": "guesses a sensitive value from what all of a person's clusters have in common",
     "difference": "guesses a newcomer's sensitive value from what their cluster has gained",

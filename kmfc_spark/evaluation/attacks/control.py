@@ -49,6 +49,10 @@ class Experiment(NamedTuple):
     edges_inside: Array
     edges_outside: Array
 
+    @property
+    def everybody(self) -> Array:
+        return np.concatenate((self.inside, self.outside))
+
 
 def choose_sample(graph: PackedGraph, communities: Array, random: np.random.Generator) -> Array:
     """Everybody, or else random communities up to the limits, with a random part of the last. Ascending."""

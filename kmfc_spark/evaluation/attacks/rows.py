@@ -13,6 +13,8 @@ from kmfc_spark.release.manifest import POOLED
 
 # A row loses a factor of e for each this much between the logarithms of its degree and the target's.
 _DEGREE_SPREAD = 0.15
+# A finite stand-in for the log odds of a row that does not cover the target.
+NO_ROW = -1_000.0
 
 
 def row_odds(experiment: Experiment, targets: Array) -> Array:

@@ -14,6 +14,7 @@ ERRORS_ALLOWED = 3
 # Being in a row of six adds up to a sixth to any guess at one's own values, so an alarm starts above that.
 MOST_ADDED = 0.2
 WORST_OFF = 0.1
+ON_THE_CONTROL = "On the control's release."
 
 
 class Attempts(NamedTuple):
@@ -28,13 +29,13 @@ class Attempts(NamedTuple):
         return float(self.successes[self.exposure >= np.quantile(self.exposure, 1 - WORST_OFF)].mean())
 
 
-def against_held_out(test: Test, source: Array, inside: Attempts, outside: Array, method: str) -> Attack:
+def against_held_out(test: Test, source: Array, inside: Attempts, outside: Array) -> Attack:
     """`source` and `inside` are for those who were anonymized: against the input, and against its release."""
     release, control = sample_mean(inside.successes), sample_mean(outside)
     added = float(inside.successes.mean() - outside.mean())
     error = math.hypot(release.error or 0, control.error or 0)
     return Attack(
-        **side_by_side(sample_mean(source), release, method),
+        **side_by_side(sample_mean(source), release, ON_THE_CONTROL),
         test=test,
         targets=len(inside.successes),
         control=control.value,

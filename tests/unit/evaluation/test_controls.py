@@ -1,4 +1,4 @@
-"""Each attack is real: it succeeds on the input or on a weak release, and its control takes out what is not the release's."""
+"""Each attack is real: it succeeds on the input or on a weak release, and its control is fair."""
 
 from contextlib import nullcontext
 
@@ -40,7 +40,7 @@ def social(**privacy):
 def test_every_attack_succeeds_on_the_input_and_none_on_a_default_release():
     attacks, done = attacked(social())
     assert done == {"people": PEOPLE, "held_out": PEOPLE // 5, "whole_input": True, "problem": None}
-    assert len(attacks) == 14
+    assert len(attacks) == 15
     assert [name for name, attack in attacks.items() if attack["source"] < 0.85] == ["degree"]
     assert [name for name, attack in attacks.items() if attack["alarming"]] == []
     # Nothing but a person's own record tells their illness or pay.

@@ -110,9 +110,7 @@ def test_finding_nodes_is_alarming_above_one_in_k_beyond_sampling_error(success,
     [(0.9, 0.9, 1000, False), (0.6, 0.3, 10, False), (0.6, 0.3, 1000, True)],
 )
 def test_only_what_the_release_adds_to_the_control_is_alarming(inside, outside, targets, alarming):
-    attack = against_held_out(
-        "inference", hits(1, targets), Attempts(hits(inside, targets)), hits(outside, targets), ""
-    )
+    attack = against_held_out("inference", hits(1, targets), Attempts(hits(inside, targets)), hits(outside, targets))
     assert (attack["added"], attack["alarming"]) == (pytest.approx(inside - outside), alarming)
 
 
