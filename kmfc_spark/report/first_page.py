@@ -10,7 +10,7 @@ from kmfc_spark.release.promise_table import PromiseRow, promise_rows
 from kmfc_spark.report import evidence
 from kmfc_spark.report.metrics import Metrics
 from kmfc_spark.report.versions import versions
-from kmfc_spark.report.words import listing
+from kmfc_spark.report.words import listing, percent
 from kmfc_spark.storage.record import Record
 
 # The default of max_gain, or 1/k if that is more.
