@@ -16,6 +16,7 @@ from kmfc_spark.progress import Progress
 from kmfc_spark.release import readme
 from kmfc_spark.release.draft import Draft
 from kmfc_spark.release.manifest import FORMAT_VERSION, Manifest
+from kmfc_spark.report.versions import versions
 from kmfc_spark.result import Result
 from kmfc_spark.secret import Secret
 from kmfc_spark.series import position
@@ -122,6 +123,7 @@ class Attempt:
             trial=self.trial,
             output=None if self.trial else self.output.path,
             seconds=self.progress.seconds,
+            versions=versions(),
         )
         return self._put_in_place(self.run, record, verdict)
 

@@ -29,7 +29,12 @@ def run(spark: SparkSession, job: Job, nodes: DataFrame | None = None, edges: Da
             )
         if job.edges is not None:
             jar.require(spark)
-        with read_snapshot(spark, job, nodes, edges) as snapshot, pack(snapshot, job) as graph:
+        # A run that records nothing is scratch space, and is removed on leaving.
+        with (
+            private.new_run() as workspace,
+            read_snapshot(spark, job, nodes, edges) as snapshot,
+            pack(snapshot, job, workspace.scratch.uri) as graph,
+        ):
             if Secret(private.key(), job, graph.fingerprint, record["previous"]).run_id != record["run_id"]:
                 raise JobError(
                     f"The latest run in {private.folder} had another input, other settings or another key. "

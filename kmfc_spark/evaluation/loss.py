@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import normalized_mutual_info_score
 
 from kmfc_spark.arrays.adjacency import edges_between, split_keys, undirected_keys
 from kmfc_spark.arrays.compiled import Array
@@ -57,6 +56,9 @@ def measure_loss(aligned: Aligned, gate: Mapping, edges: EdgeComparison | None, 
 
 
 def _degree_loss(aligned: Aligned) -> Loss:
+    # Here, so that executors, which import this file, are spared the second that it takes.
+    from sklearn.metrics import normalized_mutual_info_score
+
     nodes = aligned.counterparts[aligned.people]
     true, published = aligned.source.graph.degrees[aligned.people], aligned.release.graph.degrees[nodes]
     return {

@@ -22,7 +22,6 @@ from kmfc_spark.evaluation.scales import scales_of
 from kmfc_spark.graph.pack import PackedGraph
 from kmfc_spark.job.settings import Job
 from kmfc_spark.report.metrics import Answer, Attack, Control, Distributions, Histogram, Metrics
-from kmfc_spark.report.versions import versions
 from kmfc_spark.storage.private import LatestRun
 
 # Samples are the same each time. They hide nobody, so the seed is no secret.
@@ -48,7 +47,6 @@ def measure(graph: PackedGraph, runs: Sequence[LatestRun], job: Job) -> Metrics:
     guesses, exposure = guess_from_rows(aligned)
     metrics = Metrics(
         run_id=record["run_id"],
-        versions=versions(),
         loss=measure_loss(aligned, record["verdict"]["loss"], edges, job),
         attacks=attacks | guesses,
         control=control,

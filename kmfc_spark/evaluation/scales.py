@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.stats import entropy
+from scipy.special import entr
 
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.columns.domains import Domain, columns_of
@@ -88,7 +88,7 @@ def scales_of(graph: PackedGraph, k: int) -> list[Scale]:
     listed = columns.listed
     sensitive = [position for position, role in enumerate(roles) if role == "sensitive"]
     others = [position for position, role in enumerate(roles) if role != "sensitive"]
-    varied = sorted(others, key=lambda position: -entropy(listed[position].counts))[:MOST_COLUMNS]
+    varied = sorted(others, key=lambda position: -entr(listed[position].counts / graph.node_count).sum())[:MOST_COLUMNS]
     scales = [_scale(listed[position], roles[position], position) for position in [*sensitive, *sorted(varied)]]
     if graph.rows is not None:
         cuts = _twelfths(*np.unique(graph.degrees, return_counts=True))

@@ -104,7 +104,7 @@ def figure(traces: Sequence[Settings], across: Settings, up: Settings, height: i
     layout = {
         "height": height,
         "margin": {"l": 10, "r": 10, "t": 25, "b": 10},
-        "font": {"family": "system-ui, sans-serif", "size": 13},
+        "font": {"family": "Helvetica, Arial, sans-serif", "size": 13},
         "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
         "xaxis": fixed | across,
         "yaxis": fixed | up,

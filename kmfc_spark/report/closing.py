@@ -29,7 +29,8 @@ def _risks(metrics: Metrics) -> list[str]:
 
 def _answers(metrics: Metrics) -> list[str]:
     rows = [row for row in evidence.answer_rows(metrics) if row.verdict]
-    lines = [f"Of {len(rows)} answers that analysts may seek, {sum(row.verdict == 'holds' for row in rows)} hold."]
+    holding = sum(row.verdict == "holds" for row in rows)
+    lines = [f"Of {len(rows)} answers that analysts may seek, the release gets {holding} right."]
     for verdict in ("roughly", "misleads"):
         for row in (row for row in rows if row.verdict == verdict):
             figures = f"{row.source} in the input, {row.release} in the release" if row.source else row.release

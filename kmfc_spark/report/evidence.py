@@ -11,7 +11,7 @@ _FINDS_NODES = ("degree", "neighbourhood", "weights", "friends", "seeds")
 
 
 class RiskRow(NamedTuple):
-    """A risk, with the attack to which the release adds the most."""
+    """A risk, with the attack to which the release surely adds the most, or else the first."""
 
     risk: words.Risk
     attack_name: str
@@ -31,8 +31,10 @@ def risk_rows(metrics: Metrics) -> Iterator[RiskRow]:
     attacks = metrics["attacks"]
 
     def strength(name: str) -> tuple[bool, bool, float]:
+        attack = attacks[name]
+        beyond_chance = max((attack["added"] or 0) - 2 * (attack["added_error"] or 0), 0)
         # The control of `attribute` is a blind guess, so what it adds includes what is true of everyone.
-        return attacks[name]["alarming"], name != "attribute", attacks[name]["added"] or 0
+        return attack["alarming"], name != "attribute", beyond_chance
 
     for risk in words.RISKS:
         if tried := [name for name in risk.attacks if name in attacks]:
@@ -92,8 +94,11 @@ def answer_rows(metrics: Metrics) -> Iterator[AnswerRow]:
         if name in found:
             yield _row(question, cast(Answer, found[name]))
     if communities := answers.get("communities"):
-        agreement, note = number(communities["agreement"]), "Mutual information, where 1 is full agreement."
-        yield AnswerRow("Whether communities hold the same people", "", agreement, communities["verdict"], note)
+        note = (
+            f"Mutual information. A perfect copy would reach {number(communities['perfect_copy'])} in these clusters."
+        )
+        agreement = number(communities["agreement"])
+        yield AnswerRow("Whether communities hold the same clusters", "", agreement, communities["verdict"], note)
     for r0, answer in answers.get("epidemic", {}).items():
         yield _row(f"Share of people whom an epidemic reaches at R0 = {r0}", answer)
 
@@ -106,8 +111,8 @@ def _about_columns(answers: Answers) -> Iterator[AnswerRow]:
         note = f"A second sample of the same people would be {percent(tables['second_sample'])} off."
         yield AnswerRow("Tables of two columns", "", f"{percent(tables['release'])} off", tables["verdict"], note)
     for column, fit in answers.get("regression", {}).items():
-        found = f"{fit['kept']} kept, {fit['false']} false"
-        yield AnswerRow(f"Regression of {column}", f"{fit['clear']} clear effects", found, fit["verdict"])
+        found = f"kept: {fit['kept']}, false: {fit['false']}"
+        yield AnswerRow(f"Regression of {column}", f"clear effects: {fit['clear']}", found, fit["verdict"])
 
 
 def _row(question: str, answer: Answer) -> AnswerRow:

@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kmfc_spark.release.advice import advise_on
+from kmfc_spark.release.advice import Advice, advise_on
 from kmfc_spark.release.manifest import Manifest, Role
 from kmfc_spark.release.promise_table import PromiseRow, promise_rows
 from kmfc_spark.report import evidence
 from kmfc_spark.report.metrics import Metrics
-from kmfc_spark.report.versions import versions
 from kmfc_spark.report.words import listing, percent
 from kmfc_spark.storage.record import Record
 
@@ -26,6 +25,7 @@ class FirstPage(NamedTuple):
     tone: str
     headline: str
     warnings: list[str]
+    costs: list[Advice]
     published: list[Fact]
     promise: list[PromiseRow]
     usefulness: str
@@ -35,26 +35,23 @@ class FirstPage(NamedTuple):
 
 def first_page(record: Record, metrics: Metrics | None) -> FirstPage:
     manifest, loss = Manifest.parse(record["manifest"]), record["verdict"]["loss"]
-    risks = [*_weak_settings(manifest), *(evidence.warnings(metrics) if metrics else ())]
-    costs = advise_on(manifest, loss)
-    warnings = [*risks, *(f"{advice.problem} {advice.remedy}" for advice in costs)]
-    if risks:
-        tone, outcome = "caution", ", but people are at risk. Read the warnings."
-    elif warnings:
-        tone, outcome = "caution", ", but it loses much. Read the warnings."
+    warnings = [*_weak_settings(manifest), *(evidence.warnings(metrics) if metrics else ())]
+    if warnings:
+        tone, outcome = "caution", ", but read the warnings."
     elif metrics:
         tone, outcome = "good", ", and no attack raised an alarm."
     else:
-        tone, outcome = "open", ". Attacks have not been tried on it."
+        tone, outcome = "open", ". No attack has been tried yet."
     return FirstPage(
         tone=tone,
         headline=f"This {'trial' if record['trial'] else 'release'} keeps its promise{outcome}",
         warnings=warnings,
+        costs=list(advise_on(manifest, loss)),
         published=list(_published(record, manifest)),
         promise=list(promise_rows(manifest.asked, manifest.reached, loss["true_l"], loss["true_t"])),
         usefulness=_usefulness(metrics) if metrics else "",
         remains=list(_remains(manifest, metrics)),
-        settings=list(_settings(manifest, metrics)),
+        settings=list(_settings(record, manifest)),
     )
 
 
@@ -85,8 +82,8 @@ def _published(record: Record, manifest: Manifest) -> Iterator[Fact]:
         yield Fact("Quasi-identifiers", f"{names(columns.quasi_identifiers)}: {shown}")
     if columns.sensitive:
         changed = sum(record["verdict"]["loss"]["edited_cells"].values())
-        cells = f"{changed:,} cells are falsified{' or out of date' if manifest.is_later else ''}"
-        yield Fact("Sensitive", f"{names(columns.sensitive)}: shuffled within each cluster; {cells}")
+        cells = f"Cells falsified{' or out of date' if manifest.is_later else ''}: {changed:,}"
+        yield Fact("Sensitive", f"{names(columns.sensitive)}: shuffled within each cluster. {cells}")
     if columns.synthetic:
         yield Fact("Made up only", names(columns.synthetic))
     if columns.edges:
@@ -96,11 +93,11 @@ def _published(record: Record, manifest: Manifest) -> Iterator[Fact]:
         yield Fact("Left out", listing(dropped))
     if manifest.series and manifest.is_later:
         exact = record["figures"]["counts"]
+        in_no_row = exact["held_back"] + exact.get("unlisted", 0)
         yield Fact(
             "Series",
-            f"This is release {manifest.series.number:,} of a series. {exact['stand_ins']:,} nodes stand in for people "
-            f"who left, and count toward k. {exact['held_back'] + exact.get('unlisted', 0):,} people are in no row, and "
-            f"{exact['stale']:,} in one that is out of date.",
+            f"This is release {manifest.series.number:,} of a series. Nodes that stand in for leavers, and count "
+            f"toward k: {exact['stand_ins']:,}. People in no row: {in_no_row:,}; in an outdated one: {exact['stale']:,}",
         )
 
 
@@ -109,8 +106,8 @@ def _usefulness(metrics: Metrics) -> str:
     if not verdicts:
         return ""
     return (
-        f"Of {verdicts.total()} answers that analysts may seek, {verdicts['holds']} hold, "
-        f"{verdicts['roughly']} are roughly right and {verdicts['misleads']} would mislead."
+        f"Of {verdicts.total()} answers that analysts may seek, the release gets {verdicts['holds']} right and "
+        f"{verdicts['roughly']} roughly right, and would mislead on {verdicts['misleads']}."
     )
 
 
@@ -128,16 +125,13 @@ def _remains(manifest: Manifest, metrics: Metrics | None) -> Iterator[str]:
     presence = "This is not differential privacy, and does not promise to hide that someone is in the data."
     if metrics and (attack := metrics["attacks"].get("informed_membership")):
         right = percent((1 + (attack["added"] or 0)) / 2)
-        presence += f" One who knows all of a person's values tells that rightly {right} of the time, and a coin 50%."
+        presence += f" One who knows all of a person's values can tell {right} of the time, where a coin gets 50%."
     yield presence
     yield "Releases of the same people from another private folder, or another series, can be combined with this one."
     yield "Whoever holds the private folder can undo the release, so for its holder this is still personal data."
 
 
-def _settings(manifest: Manifest, metrics: Metrics | None) -> Iterator[Fact]:
-    def listed(found: dict[str, str]) -> str:
-        return ", ".join(f"{name} {version}" for name, version in found.items())
-
+def _settings(record: Record, manifest: Manifest) -> Iterator[Fact]:
     asked = manifest.asked
     settings = [f"k = {asked.k}"]
     if manifest.columns.sensitive:
@@ -152,4 +146,5 @@ def _settings(manifest: Manifest, metrics: Metrics | None) -> Iterator[Fact]:
         settings.append(f"structure = {asked.structure}")
     yield Fact("Run", f"{manifest.run_id}, format {manifest.format_version}")
     yield Fact("Settings", ", ".join(settings))
-    yield Fact("Evaluated with", listed(metrics["versions"])) if metrics else Fact("Made with", listed(versions()))
+    if versions := record.get("versions"):
+        yield Fact("Made with", ", ".join(f"{name} {version}" for name, version in versions.items()))

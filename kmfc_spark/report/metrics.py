@@ -36,6 +36,8 @@ class TwoWay(TypedDict):
 
 class Communities(TypedDict):
     agreement: float
+    # The agreement of the input with itself, once people are shuffled within their clusters.
+    perfect_copy: float
     verdict: Verdict
 
 
@@ -164,7 +166,6 @@ Loss = dict[str, float | dict[str, float] | None]
 
 class Metrics(TypedDict):
     run_id: str
-    versions: dict[str, str]
     loss: Loss
     attacks: dict[str, Attack]
     control: Control

@@ -14,7 +14,7 @@ class Risk(NamedTuple):
 
 
 RISKS = (
-    Risk("Singling out", "Can one person be picked out?", ("unique_values", "degree", "neighbourhood", "weights")),
+    Risk("Singling out", "Can one person be picked out?", ("neighbourhood", "unique_values", "degree", "weights")),
     Risk("Linkability", "Can other data be joined to them?", ("friends", "seeds", "two_lists")),
     Risk("Inference of values", "Can a sensitive value be guessed?", ("rows", "nearest", "model", "attribute")),
     Risk("Inference of links", "Can a link be guessed?", ("link", "any_link")),

@@ -1,6 +1,6 @@
 """What run.json holds. Every version must read the records of all earlier ones, so keys are only ever added."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 Json = dict[str, Any]
 
@@ -37,3 +37,5 @@ class Record(TypedDict):
     output: str | None
     # By step.
     seconds: dict[str, float]
+    # Of the packages that made the run. Format 1 did not record them.
+    versions: NotRequired[dict[str, str]]

@@ -1,7 +1,9 @@
 """What `evaluate` does on Spark alone: GraphFrames' measures, and the command from a job to its files."""
 
 import json
+import shutil
 from contextlib import ExitStack
+from pathlib import Path
 
 import igraph
 import numpy as np
@@ -87,3 +89,11 @@ def test_evaluate_completes_the_report_of_a_later_trial_and_refuses_other_settin
     assert "Every attack" in report.read_text("utf-8")
     with pytest.raises(JobError, match="other settings"):
         kmfc_spark.evaluate(spark, job, overrides=["privacy.k=7"])
+
+
+def test_a_latest_run_of_format_1_is_refused_with_what_to_do(spark, tmp_path):
+    old = shutil.copytree(Path(__file__).parents[1] / "fixtures/format1/numeric", tmp_path / "old")
+    (record,) = old.glob("private/runs/*/run.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"output": str(old / "release1")}))
+    with pytest.raises(JobError, match=r"is of format 1.*Run anonymize with --trial"):
+        kmfc_spark.evaluate(spark, old / "input1/job.toml", output=old / "release1", private=old / "private")

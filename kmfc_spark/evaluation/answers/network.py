@@ -21,7 +21,7 @@ TENTH = 0.1
 POINTS = 0.02
 # A community is worth naming from this share of the nodes.
 LARGE = 0.01
-# Two runs of Louvain on one social graph often agree no better than 0.8.
+# Of a perfect copy's agreement. Louvain's own runs differ from each other too.
 DISAGREEMENT = 0.2
 
 
@@ -66,15 +66,29 @@ def _communities(aligned: Aligned, seed: int) -> Network:
     if not all(side.graph.edge_count for side in aligned.sides):
         return Network({"modularity": answer(UNDEFINED, UNDEFINED)}, {}, np.zeros(len(aligned.counterparts), np.int32))
     source, release = found = [find_communities(side.graph, seed) for side in aligned.sides]
-    people, method = aligned.people, "Exact, for the communities that Louvain finds in each graph."
-    agreement = float(normalized_mutual_info_score(source.coarse[people], release.coarse[aligned.counterparts[people]]))
+    method = "Exact, for the communities that Louvain finds in each graph."
     large = (Estimate(int((np.bincount(side.coarse) >= max(LARGE * len(side.coarse), 2)).sum())) for side in found)
     answers = Answers(
-        communities=Communities(agreement=agreement, verdict=judge(1 - agreement, DISAGREEMENT)),
+        communities=_agreement(aligned, source.coarse, release.coarse, seed),
         large_communities=answer(*large, share=2 * TENTH, least=1, method=method),
     )
     modularity = answer(*(Estimate(side.modularity) for side in found), share=TENTH, least=POINTS, method=method)
     return Network({"modularity": modularity}, answers, source.coarse)
+
+
+def _agreement(aligned: Aligned, real: Array, drawn: Array, seed: int) -> Communities:
+    """A person's node is any of their cluster's, so even a perfect copy of the graph would not agree in full."""
+    nodes, real = aligned.counterparts[aligned.people], real[aligned.people]
+    clusters = aligned.clusters[nodes]
+    own, mates = (
+        np.argsort(clusters, kind="stable"),
+        np.argsort(clusters + np.random.default_rng(seed).random(len(nodes))),
+    )
+    agreement = float(normalized_mutual_info_score(real, drawn[nodes]))
+    perfect = float(normalized_mutual_info_score(real[own], real[mates]))
+    return Communities(
+        agreement=agreement, perfect_copy=perfect, verdict=judge(perfect - agreement, DISAGREEMENT * perfect)
+    )
 
 
 def _triangles(graphs: Sequence[PackedGraph], random: np.random.Generator) -> _Part:

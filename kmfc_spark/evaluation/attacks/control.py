@@ -65,7 +65,7 @@ def choose_sample(graph: PackedGraph, communities: Array, random: np.random.Gene
 
 def hold_out(whole: Side, scales: list[Scale], sample: Array, job: Job, random: np.random.Generator) -> Experiment:
     """Raises a KmfcError where the rest cannot keep the job's promise."""
-    # Imported late, as the steps bring all of their kernels.
+    # Here, so that executors, which import this file, need not load every step.
     from kmfc_spark.pipeline import draft_release
 
     graph, held_out = whole.graph, round(PEOPLE_HELD_OUT * len(sample))

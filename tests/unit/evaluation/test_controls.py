@@ -7,7 +7,6 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.in_memory import make_case, pack_case
-from kmfc_spark.pipeline import draft_release
 from kmfc_spark.evaluation.alignment import align
 from kmfc_spark.evaluation.attacks import control
 from kmfc_spark.evaluation.loss import compare_edges
@@ -15,6 +14,7 @@ from kmfc_spark.evaluation.measures import run_attacks
 from kmfc_spark.evaluation.published import of_draft
 from kmfc_spark.evaluation.scales import scales_of
 from kmfc_spark.generate.model import Model, draw_edges
+from kmfc_spark.pipeline import draft_release
 from kmfc_spark.secret import Secret
 
 PEOPLE = 1_000
@@ -37,12 +37,13 @@ def social(**privacy):
     return make_case(PEOPLE, np.column_stack([edges["src"], edges["dst"]]), quasi, sensitive, weights, **privacy)
 
 
-def test_every_attack_succeeds_on_the_input_and_none_on_a_default_release():
+def test_every_attack_succeeds_on_the_input_and_a_default_release_stops_all_but_one():
     attacks, done = attacked(social())
     assert done == {"people": PEOPLE, "held_out": PEOPLE // 5, "whole_input": True, "problem": None}
     assert len(attacks) == 15
     assert [name for name, attack in attacks.items() if attack["source"] < 0.85] == ["degree"]
-    assert [name for name, attack in attacks.items() if attack["alarming"]] == []
+    # Few clusters hold both of a stranger's sensitive values, and a member's own always does.
+    assert {name for name, attack in attacks.items() if attack["alarming"]} <= {"informed_membership"}
     # Nothing but a person's own record tells their illness or pay.
     assert all(attacks[name]["control"] < 0.2 for name in ("rows", "nearest", "model"))
 

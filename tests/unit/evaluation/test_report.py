@@ -33,6 +33,7 @@ def record(column="illness", structure="resample", gain=0.2, lost=0.25):
     wolves = {"prices": {"wolves": 8, "iterations": 3, "sampled_people": 1200, "gain": 0.042}, "edits": None}
     return {
         "trial": False,
+        "versions": {"kmfc-spark": "1"},
         "output": f"/out/{column}",
         "manifest": manifest,
         "verdict": {"loss": loss},
@@ -50,7 +51,6 @@ def metrics(alarming=False, in_half=0, value="flu", column="illness"):
     fit = {"outcome": value, "coefficients": [compared | {"term": value}], "clear": 1, "kept": 1, "false": 0}
     histogram = {"values": [5, 7], "counts": [100, 100]}
     return {
-        "versions": {"kmfc-spark": "1"},
         "loss": {"edges_kept": 0.2, "cavg": 1.2},
         "attacks": {
             "friends": attack | {"alarming": alarming},
@@ -81,7 +81,7 @@ def headline_of(page):
 
 def test_before_evaluate_it_claims_nothing_about_attacks_and_the_searches_come_last():
     page = render(record())
-    assert "Attacks have not been tried" in headline_of(page) and "Not measured yet" in page
+    assert "No attack has been tried yet" in headline_of(page) and "Not measured yet" in page
     assert re.findall(r"<h3>(.*?)</h3>", page) == ["Loss by column", "Fuzzy c-means", "Annealing", "Time by step"]
     assert "lowered the loss by 4.2%" in page.partition("For specialists")[2]
 
@@ -96,7 +96,6 @@ def test_without_an_alarm_the_headline_says_so():
     [
         (record(structure="edit"), None, "the edges are real"),
         (record(gain=0.48), None, "48 points commoner"),
-        (record(lost=0.9), None, "say almost nothing"),
         (record(), metrics(alarming=True), "60% of the time, against 20%"),
         (record(), metrics(in_half=35), "35 of the 70 people with a rare value of illness"),
     ],
@@ -104,6 +103,10 @@ def test_without_an_alarm_the_headline_says_so():
 def test_anything_alarming_is_in_the_headline(run, measured, warning):
     headline = headline_of(render(run, measured))
     assert warning in headline and 'class="caution"' in headline
+
+
+def test_a_column_that_is_all_but_lost_is_in_the_headline_too():
+    assert "say almost nothing" in headline_of(render(record(lost=0.9)))
 
 
 def test_the_closing_lines_warn_and_name_no_value():
