@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
     from kmfc_spark.audit import Verdict
+    from kmfc_spark.report.metrics import Metrics
     from kmfc_spark.result import Result
 
 Location = str | os.PathLike[str]
@@ -75,7 +76,7 @@ def evaluate(
     output: Location | None = None,
     private: Location | None = None,
     overrides: Sequence[str] = (),
-) -> dict[str, Any]:
+) -> Metrics:
     """Measure loss, attacks and utility of the job's latest trial or release, and write them to the private folder."""
     from kmfc_spark.evaluation import command
 

@@ -97,7 +97,7 @@ def _published(record: Record, manifest: Manifest) -> Iterator[Fact]:
         yield Fact(
             "Series",
             f"This is release {manifest.series.number:,} of a series. Nodes that stand in for leavers, and count "
-            f"toward k: {exact['stand_ins']:,}. People in no row: {in_no_row:,}; in an outdated one: {exact['stale']:,}",
+            f"toward k: {exact['stand_ins']:,}. People in no row: {in_no_row:,}; out of date: {exact['stale']:,}",
         )
 
 

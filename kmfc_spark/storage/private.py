@@ -23,10 +23,10 @@ Each state that a kill can leave is told apart by which of these exist, and `Pri
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kmfc_spark.errors import JobError
 from kmfc_spark.job.settings import Job
@@ -36,12 +36,14 @@ from kmfc_spark.storage.files import PARTIAL, Folder
 from kmfc_spark.storage.lock import LOCK, Confirm, locked
 from kmfc_spark.storage.paths import refuse_unfit
 from kmfc_spark.storage.publishing import Destination, has_tables, is_unfinished
-from kmfc_spark.storage.record import Json, Record
+from kmfc_spark.storage.record import Record
 from kmfc_spark.storage.release import MANIFEST, Release, copy_table, read_manifest, read_release, read_table
 from kmfc_spark.storage.spill import remove_abandoned
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+
+    from kmfc_spark.report.metrics import Metrics
 
 FORMAT_VERSION = 2
 READABLE_VERSIONS = (1, 2)
@@ -166,7 +168,7 @@ class PrivateFolder:
         yield
         self.folder.remove(REWRITING)
 
-    def save_evaluation(self, metrics: Mapping[str, Any], report: str) -> None:
+    def save_evaluation(self, metrics: Metrics, report: str) -> None:
         """It is kept by run id, so that a trial's holds for the release that it becomes."""
         self.confirm_lock()
         for place in (self.folder / EVALUATIONS / metrics["run_id"], self.folder):
@@ -174,7 +176,7 @@ class PrivateFolder:
             place.write(REPORT, report.encode())
             place.write_json(METRICS, metrics)
 
-    def evaluation(self, run_id: str) -> Json | None:
+    def evaluation(self, run_id: str) -> Metrics | None:
         place = self.folder / EVALUATIONS / run_id
         return place.read_json(METRICS) if METRICS in place.entries() else None
 
