@@ -54,11 +54,18 @@ class Attempt:
     earlier: position.Earlier | None = None
     series: SeriesRecord | None = None
     fingerprint: str = ""
+    snapshot: Snapshot | None = None
 
     def follow(self, snapshot: Snapshot) -> position.Earlier | None:
         """The release that this one must continue, if there is one."""
+        self.snapshot = snapshot
         if not (self.repeated or self.new_series):
             self.earlier = position.earlier_release(self.private, self.job, snapshot)
+        if self.earlier and not snapshot.has_ids:
+            raise JobError(
+                f"{self.private.folder} holds an earlier release, and without an id nobody can be followed from it. "
+                "For other people, give another output.private, or pass --new-series."
+            )
         return self.earlier
 
     def identify(self, fingerprint: str) -> Secret:
@@ -111,6 +118,8 @@ class Attempt:
         self, manifest: Manifest, verdict: audit.Verdict, figures: Mapping[str, Any], read: InputRecord
     ) -> Result:
         """Record a run that has passed the gate, and put its release in place."""
+        if self.snapshot:
+            self.snapshot.confirm_unchanged()
         self.run.staged.write(readme.README, readme.render(manifest).encode())
         record = Record(
             run_id=manifest.run_id,

@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
-from kmfc_spark.cli.proposals import Proposal, edge_ends, id_candidates, propose, weight_among
+from kmfc_spark.cli.guesses import WEIGHT_WORDS, ends_and_id, name_of, opened
+from kmfc_spark.cli.proposals import Proposal, id_candidates, propose
 from kmfc_spark.errors import JobError
-from kmfc_spark.input.column_profiles import ColumnProfile, profile_columns
+from kmfc_spark.input.column_profiles import profile_columns
 from kmfc_spark.input.columns import find_columns
-from kmfc_spark.input.opening import explained, open_source
+from kmfc_spark.input.documents import GRAPH_FORMATS
+from kmfc_spark.input.opening import explained, format_at
 from kmfc_spark.input.source import Source
-from kmfc_spark.input.survey import cached
 from kmfc_spark.job import job_from_dict
-from kmfc_spark.job.settings import MAX_COLUMNS, Edges, Job, Nodes
+from kmfc_spark.job.names import by_position, position_of, words_of
+from kmfc_spark.job.settings import MAX_COLUMNS, ROW_COUNT, Edges, Nodes
 
 _ROLE_SECTIONS = {
     "quasi-identifier": (
@@ -29,11 +31,14 @@ _ROLE_SECTIONS = {
         "[nodes.sensitive]",
         "# What nobody should learn of a person. Move such a column's line here: l and t protect only these.",
     ),
+    "synthetic": (
+        "[nodes.synthetic]",
+        "# Published only as made-up values that fit what many people share. They cost the other columns nothing.",
+    ),
     "left out": ("# Left out, like every column that is not listed above:",),
 }
 _PRIVACY_NOTES = {
     "k": "the fewest people in a cluster",
-    "l": "the fewest different values of each sensitive column in a cluster",
     "structure": '"resample" draws the edges afresh; "edit" keeps real ones, which one who knows friends can match',
     "max_edited": "the share of sensitive cells that may be falsified; 0 publishes only true values",
 }
@@ -53,17 +58,23 @@ def run(
         raise JobError("Name a table with --nodes, --edges or both.")
     # With edges taken as given, a job that lists no column yet is not refused for publishing nothing.
     job = job_from_dict(paths, Path.cwd(), overrides=overrides, supplied=["edges"], needs_output=False)
+    if (
+        not job.nodes
+        and job.edges
+        and job.edges.path
+        and format_at(spark, job.edges.path, job.edges.format) in GRAPH_FORMATS
+    ):
+        # Such a file has the nodes too, also those without an edge.
+        job = replace(job, nodes=Nodes(path=job.edges.path, format=job.edges.format))
     if sensitive and not job.nodes:
         raise JobError("--sensitive names a column of the nodes table: pass --nodes too.")
 
     lines = ["# Proposed by `kmfc init`. Review the roles, then run `kmfc check` on this file."]
     has_edges = job.edges is not None and (job.edges.path or job.edges.table or not job.nodes)
-    opened = _open_edges(spark, job.edges) if job.edges and has_edges else None
-    if job.nodes:
-        lines += _node_lines(spark, job.nodes, job, sensitive, opened)
-    if opened:
-        lines += _edge_lines(*opened)
+    with ExitStack() as cleanup:
+        lines += _tables(spark, job.nodes, job.edges if has_edges else None, sensitive, cleanup)
     lines += ["", "[privacy]", *_settings(job.privacy, _PRIVACY_NOTES)]
+    lines.append("# l, the fewest different sensitive values in a cluster, is as large as each column allows, up to 4.")
     if job.privacy.t is None:
         lines.append(
             "# t, how far a cluster's sensitive values may be from everyone's, is 0.5 for categories, else 0.2."
@@ -75,69 +86,73 @@ def run(
     return "\n".join([*lines, "", "[output]", *_settings(output, notes), ""])
 
 
-def _open_edges(spark: SparkSession, edges: Edges) -> tuple[Edges, Source]:
-    is_named = (edges.source, edges.target) != (Edges.source, Edges.target)
-    source = open_source(spark, edges, [edges.source, edges.target] if is_named else [])
-    if source.format == "csv" and not is_named and all(name.isdigit() for name in source.columns[:2]):
-        edges = replace(edges, format="edgelist")
-        source = open_source(spark, edges, [])
-    if source.format == "edgelist":
-        return replace(edges, format="edgelist"), source
-    ends = [edges.source, edges.target] if is_named else edge_ends(source.columns)
-    if len(ends) < 2:
-        raise JobError(f"{source.label} needs two columns for an edge's ends: name them with --set edges.source=NAME.")
-    find_columns(source, ends)
-    return replace(edges, source=ends[0], target=ends[1]), source
+def _tables(
+    spark: SparkSession, nodes: Nodes | None, edges: Edges | None, sensitive: Sequence[str], cleanup: ExitStack
+) -> Iterator[str]:
+    node_source, candidates, profiles, chosen = None, [], [], []
+    if nodes:
+        if nodes.listed:
+            raise JobError("`kmfc init` proposes the columns itself: name a sensitive one with --sensitive.")
+        named_id = [nodes.id] if nodes.id and nodes.id != Nodes.id else []
+        nodes, node_source = opened(spark, nodes, [*named_id, *sensitive], cleanup)
+        if len(node_source.columns) > MAX_COLUMNS + 1:
+            raise JobError(
+                f"{node_source.label} has {len(node_source.columns):,} columns, and the limit is {MAX_COLUMNS:,}."
+            )
+        chosen = find_columns(node_source, sensitive)
+        with explained(node_source.label):
+            profiles = profile_columns(node_source, cleanup)
+        candidates = find_columns(node_source, named_id) or [profile.pick for profile in id_candidates(profiles)]
+        candidates = [pick for pick in candidates if pick not in chosen and nodes.id]
+        if edges and not candidates:
+            raise JobError(f"No column of {node_source.label} looks like an id: name it with --set nodes.id=NAME.")
+    id_pick, edge_lines = next(iter(candidates), None), []
+    if edges:
+        named_ends = [edges.source, edges.target] * ((edges.source, edges.target) != (Edges.source, Edges.target))
+        edges, source = opened(spark, edges, named_ends, cleanup)
+        ends, id_pick, reason = ends_and_id(source, find_columns(source, named_ends), node_source, candidates)
+        edge_lines = list(_edge_lines(edges, source, ends, reason))
+    if nodes and node_source:
+        nodes = replace(nodes, id=False if id_pick is None else name_of(node_source, id_pick))
+        yield from _node_lines(nodes, propose([profile for profile in profiles if profile.pick != id_pick], chosen))
+    yield from edge_lines
 
 
-def _edge_lines(edges: Edges, source: Source) -> Iterator[str]:
-    is_list = edges.format == "edgelist"
-    yield from ("", "[edges]", *_settings(edges, {} if is_list else {"source": "", "target": ""}))
-    others = [name for name in source.columns if name not in (edges.source, edges.target, edges.weight)]
-    if others and not edges.weight and (weight := "weight" if is_list else weight_among(others)):
-        yield f"# weight = {_toml(weight)}  # would publish {'the third' if is_list else 'this'} column, generalized"
-    elif others and not is_list:
+def _edge_lines(edges: Edges, source: Source, ends: Sequence[int], reason: str) -> Iterator[str]:
+    edges = replace(edges, source=name_of(source, ends[0]), target=name_of(source, ends[1]))
+    yield from ("", "[edges]", *_settings(edges, {"source": reason, "target": ""}))
+    used = [*ends, *source.places(edges.weight or "")]
+    others = [name_of(source, pick) for pick in range(len(source.columns)) if pick not in used]
+    if not edges.weight:
+        third = [by_position(2)] if by_position(2) in others and max(ends) == 1 else []
+        weight = next(iter([name for name in others if words_of(name) & WEIGHT_WORDS] + third), ROW_COUNT)
+        what = "how often each edge is listed" if weight == ROW_COUNT else "this column"
+        yield f"# weight = {_toml(_as_written(weight))}  # would publish {what}, generalized"
+    if others:
         yield f"# Left out: {', '.join(map(_toml, others))}"
 
 
-def _node_lines(
-    spark: SparkSession, nodes: Nodes, job: Job, sensitive: Sequence[str], edges: tuple[Edges, Source] | None
-) -> Iterator[str]:
-    if nodes.listed:
-        raise JobError("`kmfc init` proposes the columns itself: name a sensitive one with --sensitive.")
-    named_id = [nodes.id] if nodes.id != Nodes.id else []
-    source = open_source(spark, nodes, [*named_id, *sensitive])
-    if len(source.columns) > MAX_COLUMNS + 1:
-        raise JobError(f"{source.label} has {len(source.columns):,} columns, and the limit is {MAX_COLUMNS:,}.")
-    if source.format == "csv" and source.columns and source.columns[0].isdigit():
-        raise JobError(f"{source.label} has no header: add a first line that names its columns.")
-    chosen = find_columns(source, sensitive)
-    with ExitStack() as cleanup, explained(source.label):
-        rows = cached(source.rows(range(len(source.columns)), located=True), cleanup)
-        profiles = profile_columns(source, rows)
-        candidates = [profiles[pick] for pick in find_columns(source, named_id)] or id_candidates(profiles)
-        candidates = [profile for profile in candidates if profile.pick not in chosen]
-        if not candidates:
-            raise JobError(f"No column of {source.label} looks like an id: name it with --set nodes.id=NAME.")
-        id_column = _most_linked(candidates, rows, *edges) if edges and candidates[1:] else candidates[0]
-    proposals = propose([profile for profile in profiles if profile is not id_column], chosen, job.privacy.l)
-
-    missing = dict.fromkeys([*nodes.missing, *(word for proposal in proposals for word in proposal.missing)])
-    notes = {"id": "never published"} | ({"missing": "in every listed column"} if missing else {})
-    yield from ("", "[nodes]", *_settings(replace(nodes, id=id_column.name.strip(), missing=tuple(missing)), notes))
+def _node_lines(nodes: Nodes, proposals: Sequence[Proposal]) -> Iterator[str]:
+    given = nodes.missing if isinstance(nodes.missing, Mapping) else {"*": nodes.missing} if nodes.missing else {}
+    found = {
+        proposal.name: (*given.get(proposal.name, given.get("*", ())), *proposal.missing)
+        for proposal in proposals
+        if proposal.missing and proposal.role != "left out"
+    }
+    notes = {"id": "never published" if nodes.id else "each row is another person; a series would need an id"}
+    yield from ("", "[nodes]", *_settings(replace(nodes, missing={**given, **found}) if found else nodes, notes))
+    if nodes.header is False and not nodes.columns:
+        yield '# columns = ["age", "sex"]  # would name column1, column2, ...: then use those names below'
     for role, opening in _ROLE_SECTIONS.items():
         listed = [_column_line(proposal) for proposal in proposals if proposal.role == role]
-        if listed or role != "left out":
+        if listed or role in ("quasi-identifier", "sensitive"):
             yield from ("", *opening, *listed)
 
 
-def _most_linked(candidates: Sequence[ColumnProfile], rows: DataFrame, edges: Edges, source: Source) -> ColumnProfile:
-    """Of several columns that could be the id, the one that the edges refer to."""
-    ends = source.rows(find_columns(source, [edges.source, edges.target]), located=source.is_text)
-    ids = rows.selectExpr(f"posexplode(array({', '.join(f'string(c{profile.pick})' for profile in candidates)}))")
-    linked = ids.join(ends.selectExpr("explode(array(string(c0), string(c1)))"), "col", "left_semi")
-    counts = {row[0]: row[1] for row in linked.groupBy("pos").count().collect()}
-    return candidates[max(range(len(candidates)), key=lambda position: counts.get(position, 0))]
+def _as_written(column: str) -> str | int:
+    """`column2` reads better as 2."""
+    position = position_of(column)
+    return position + 1 if position is not None and column == by_position(position) else column
 
 
 def _column_line(proposal: Proposal) -> str:
@@ -152,6 +167,7 @@ def _settings(section: Any, notes: Mapping[str, str]) -> Iterator[str]:
         default = {} if setting.default is MISSING else setting.default
         if setting.name in notes or value != default:
             note = notes.get(setting.name)
+            value = _as_written(value) if value and setting.name in ("id", "source", "target") else value
             yield f"{setting.name} = {_toml(value)}" + (f"  # {note}" if note else "")
 
 

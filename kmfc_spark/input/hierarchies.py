@@ -8,10 +8,10 @@ from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 
 from kmfc_spark.errors import JobError
-from kmfc_spark.input.forms import composed
+from kmfc_spark.input.cells.spellings import composed
 from kmfc_spark.input.snapshot import Column
-from kmfc_spark.input.text.layout import SEPARATORS, csv_reader
 from kmfc_spark.input.text.records import decode_lines
+from kmfc_spark.spark.failures import is_passing
 from kmfc_spark.storage import files
 
 Hierarchy = Mapping[str, tuple[str, ...]]
@@ -23,7 +23,9 @@ def read_hierarchy(spark: SparkSession, path: str) -> Hierarchy:
     parent, _, name = path.rpartition("/")
     try:
         content = files.folder(spark, parent or "/").read(name)
-    except (OSError, Py4JJavaError):
+    except (OSError, Py4JJavaError) as error:
+        if is_passing(error):
+            raise
         raise JobError(f"The hierarchy file {path} does not exist or cannot be read.") from None
     return parse_hierarchy(content, path)
 
@@ -34,8 +36,8 @@ def parse_hierarchy(content: bytes, label: str) -> Hierarchy:
         raise JobError(f"The hierarchy file {label} is not UTF-8: save it as UTF-8.")
     # ARX writes semicolons, and its labels for intervals hold commas.
     filled = [line for line in lines if line.strip()]
-    separator = next((mark for mark in (";", "\t", *SEPARATORS) if all(mark in line for line in filled)), ";")
-    reader = csv_reader(iter(lines), separator, strict=True)
+    separator = next((mark for mark in ";\t,|" if all(mark in line for line in filled)), ";")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         rows = [(reader.line_num, tuple(field.strip() for field in fields)) for fields in reader]
     except csv.Error:

@@ -1,37 +1,24 @@
 """Reads a job's tables into a Snapshot, or says all that is wrong with them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import partial
+from string import digits
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from kmfc_spark.errors import JobError
-from kmfc_spark.input.cells import typed
+from kmfc_spark.input.cells.survey import Finding, whereabouts
 from kmfc_spark.input.columns import edge_columns, header_names, node_columns, unlisted
+from kmfc_spark.input.evidence import refuse_wrong_columns
 from kmfc_spark.input.hierarchies import Hierarchy, check_coverage, read_hierarchy
 from kmfc_spark.input.opening import explained, open_source
 from kmfc_spark.input.snapshot import Column, Snapshot
-from kmfc_spark.input.source import Source
-from kmfc_spark.input.survey import Finding, Typed, Wanted, cached, fields_of, read_typed, whereabouts
+from kmfc_spark.input.source import cached
+from kmfc_spark.input.tables import OpenTable, Typed
 from kmfc_spark.job.names import some
-from kmfc_spark.job.settings import Job
-
-
-@dataclass(frozen=True)
-class _Input:
-    source: Source
-    wanted: Sequence[Wanted]
-
-    def ids(self, count: int, *, located: bool, filtered: bool) -> DataFrame:
-        """The leading id columns, read again from the source."""
-        wanted = self.wanted[:count]
-        rows = self.source.rows([column.pick for column in wanted], located=located, filtered=filtered)
-        fields = fields_of(self.source, wanted)
-        selected = [f"{typed(field, ())} as {column.alias}" for field, column in zip(fields, wanted, strict=True)]
-        return rows.selectExpr(*selected, *["file", "line"] * located)
+from kmfc_spark.job.settings import ROW_COUNT, Job
 
 
 class _Problems(list[str]):
@@ -66,29 +53,36 @@ def _read(
     # Both tables are opened before either is read, so that their versions are of one moment.
     if job.nodes:
         with problems.noted():
-            source = open_source(spark, job.nodes, header_names(job.nodes), node_frame)
-            node_input = _Input(source, node_columns(source, job.nodes, job))
+            source = open_source(spark, job.nodes, header_names(job.nodes), cleanup, node_frame)
+            with explained(source.label):
+                node_input = OpenTable(spark, source, node_columns(source, job.nodes, job), cleanup)
     if job.edges:
         with problems.noted():
-            source = open_source(spark, job.edges, header_names(job.edges), edge_frame)
-            edge_input = _Input(source, edge_columns(source, job.edges))
+            source = open_source(spark, job.edges, header_names(job.edges), cleanup, edge_frame)
+            with explained(source.label):
+                edge_input = OpenTable(spark, source, edge_columns(source, job.edges), cleanup)
     hierarchy_files = job.nodes.hierarchies if job.nodes else {}
     for name, path in hierarchy_files.items():
         with problems.noted():
             hierarchies[name] = read_hierarchy(spark, path)
 
     counts: dict[str, int] = {}
+    has_ids = not node_input or node_input.wanted[0].role == "node id"
     quasi_identifiers, sensitive, synthetic = (_columns(node_input, prefix, hierarchies) for prefix in "qsy")
     if node_input:
         with problems.noted(), explained(node_input.source.label):
-            rows = read_typed(node_input.source, node_input.wanted, cleanup)
+            rows = node_input.read()
             with problems.noted():
                 check_coverage(rows.frame, quasi_identifiers, hierarchy_files)
-            nodes = _one_row_each(rows, node_input, cleanup)
+            nodes = _one_row_each(rows, node_input, cleanup) if has_ids else _numbered(rows, cleanup)
             counts |= {"merged_node_rows": rows.rows - nodes.rows, "nan_as_missing": rows.nan_cells}
+            counts |= {f"node_{name}": count for name, count in rows.other_lines.items()}
     if edge_input:
         with problems.noted(), explained(edge_input.source.label):
-            edges = read_typed(edge_input.source, edge_input.wanted, cleanup)
+            edges = edge_input.read()
+            counts |= {f"edge_{name}": count for name, count in edges.other_lines.items()}
+            if job.edges and job.edges.weight == ROW_COUNT:
+                edges = edges._replace(frame=edges.frame.selectExpr("*", "1d as weight"))
     if problems:
         raise JobError("\n".join(problems))
 
@@ -96,7 +90,7 @@ def _read(
     if nodes is None:
         assert edges is not None
         ends = cached(_ends(edges.frame).distinct(), cleanup)
-        nodes = Typed(ends, ends.count(), False, 0)
+        nodes = Typed(ends, ends.count())
     elif edges and node_input and node_input.source.table.where:
         with explained(node_input.source.label):
             left_out = _left_out(node_input, nodes.frame, edges.frame, cleanup)
@@ -107,6 +101,9 @@ def _read(
         assert empty is not None
         raise JobError(f"{empty.source.label} has no rows{' that `where` keeps' * bool(empty.source.table.where)}.")
 
+    if node_input and edge_input and job.edges and job.edges.dangling == "drop":
+        _refuse_wrong_columns(node_input, edge_input)
+
     inputs = [table for table in (node_input, edge_input) if table]
     return Snapshot(
         nodes=nodes.frame,
@@ -116,21 +113,39 @@ def _read(
         synthetic=synthetic,
         edges=edges.frame if edges else None,
         edge_rows=edges.rows if edges else 0,
-        locate_dangling=partial(_locate_dangling, edge_input, nodes.frame, left_out),
+        locate_dangling=partial(_locate_dangling, node_input, edge_input, nodes.frame, left_out),
         dropped_columns=tuple(name for table in inputs for name in unlisted(table.source, table.wanted)),
         counts={name: count for name, count in counts.items() if count},
+        has_ids=has_ids,
+        confirm_unchanged=partial(_confirm_unchanged, inputs),
     )
 
 
-def _columns(nodes: _Input | None, prefix: str, hierarchies: dict[str, Hierarchy]) -> tuple[Column, ...]:
+def _columns(nodes: OpenTable | None, prefix: str, hierarchies: dict[str, Hierarchy]) -> tuple[Column, ...]:
     return tuple(
         Column(column.name, column.role, hierarchies.get(column.name))  # type: ignore[arg-type]
-        for column in (nodes.wanted[1:] if nodes else ())
-        if column.alias.startswith(prefix)
+        for column in (nodes.wanted if nodes else ())
+        if column.alias.rstrip(digits) == prefix
     )
 
 
-def _one_row_each(rows: Typed, nodes: _Input, cleanup: ExitStack) -> Typed:
+def _confirm_unchanged(tables: list[OpenTable]) -> None:
+    for table in tables:
+        table.stamps.confirm()
+
+
+def _numbered(rows: Typed, cleanup: ExitStack) -> Typed:
+    """Ids for a table that has none. They follow from the rows' values, whatever their order and partitions."""
+    columns = ", ".join(rows.frame.columns)
+    # xxhash64 skips nulls, so each cell is followed by whether it is one.
+    cells = ", ".join(f"{name}, isnull({name})" for name in rows.frame.columns)
+    number = f"row_number() over (partition by digest order by struct({columns}))"
+    hashed = rows.frame.selectExpr("*", f"hex(xxhash64({cells})) as digest")
+    numbered = hashed.selectExpr(f"concat(digest, '-', {number}) as source_id", *rows.frame.columns)
+    return rows._replace(frame=cached(numbered, cleanup))
+
+
+def _one_row_each(rows: Typed, nodes: OpenTable, cleanup: ExitStack) -> Typed:
     if not rows.has_repeats:
         return rows
     merged = cached(rows.frame.distinct(), cleanup)
@@ -152,14 +167,14 @@ def _ends(edges: DataFrame) -> DataFrame:
     return edges.selectExpr("explode(array(src, dst)) as source_id")
 
 
-def _left_out(nodes: _Input, kept: DataFrame, edges: DataFrame, cleanup: ExitStack) -> DataFrame | None:
+def _left_out(nodes: OpenTable, kept: DataFrame, edges: DataFrame, cleanup: ExitStack) -> DataFrame | None:
     """The edges' ends that are in the nodes table, but only in rows that `where` leaves out."""
     unknown = cached(_ends(edges).join(kept, "source_id", "left_anti").distinct(), cleanup)
     if not unknown.count():
         # So the table's other partitions, which may hold years of snapshots, are never read.
         return None
     # Only a located read of a text file is sure to be whole without a survey.
-    every_id = nodes.ids(1, located=nodes.source.is_text, filtered=False)
+    every_id = nodes.ids(located=nodes.source.is_text, filtered=False)
     return cached(unknown.join(every_id, "source_id", "left_semi"), cleanup)
 
 
@@ -173,10 +188,19 @@ def _edges_without(edges: DataFrame, left_out: DataFrame) -> DataFrame:
     return by_source.join(left_out.toDF("dst"), "dst", "left_anti").select(*edges.columns)
 
 
-def _locate_dangling(edges: _Input | None, nodes: DataFrame, left_out: DataFrame | None) -> str:
-    if edges is None:
+def _refuse_wrong_columns(nodes: OpenTable, edges: OpenTable) -> None:
+    ends = {column.name: column.pick for column in edges.wanted[:2]}
+    with explained(edges.source.label):
+        refuse_wrong_columns(edges.source, ends, nodes.source, nodes.wanted[0].name, nodes.wanted[0].pick)
+
+
+def _locate_dangling(
+    node_table: OpenTable | None, edges: OpenTable | None, nodes: DataFrame, left_out: DataFrame | None
+) -> str:
+    if node_table is None or edges is None:
         return ""
-    rows = edges.ids(2, located=True, filtered=True)
+    _refuse_wrong_columns(node_table, edges)
+    rows = edges.ids(located=True, filtered=True)
     ends = (rows if left_out is None else _edges_without(rows, left_out)).selectExpr(
         "posexplode(array(src, dst)) as (side, source_id)", "file", "line"
     )

@@ -41,8 +41,13 @@ class Snapshot:
     synthetic: tuple[Column, ...] = ()
     edges: DataFrame | None
     edge_rows: int
-    # Says in which files and columns the edges to unknown nodes are. It reads the input again.
+    # Says in which files and columns the edges to unknown nodes are. It reads the input again, and raises a
+    # JobError of its own if it finds that an end or the id is the wrong column.
     locate_dangling: Callable[[], str]
     dropped_columns: tuple[str, ...]
     # What cleaning did, such as merged_node_rows and edges_outside_where.
     counts: Mapping[str, int]
+    # False where the table has no id, and `source_id` is made of a row's values: it cannot follow a person.
+    has_ids: bool = True
+    # Raises if a file of the input has been overwritten since it was checked.
+    confirm_unchanged: Callable[[], None] = lambda: None

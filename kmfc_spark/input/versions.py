@@ -22,6 +22,8 @@ _SET_UP = {
     "iceberg": "org.apache.iceberg:iceberg-spark-runtime",
 }
 _NOT_SET_UP = "DATA_SOURCE_NOT_FOUND|Failed to find data source|DELTA_CONFIGURE_SPARK_SESSION|ClassNotFoundException"
+# Unity Catalog's errors.
+_NO_TIME_TRAVEL = "(ROW_LEVEL_SECURITY|COLUMN_MASKS)_FEATURE_NOT_SUPPORTED"
 _NO_SUCH_VERSION = "Cannot time travel|VersionNotFound|Cannot find snapshot|DELTA_TRUNCATED_TRANSACTION_LOG"
 
 
@@ -33,7 +35,8 @@ def provider_of(spark: SparkSession, name: str) -> str:
     return next((row[1].lower() for row in reversed(described) if row[0] == "Provider"), "")
 
 
-def pinned(spark: SparkSession, table: Table, format: str) -> DataFrame:
+def pinned(spark: SparkSession, table: Table, format: str) -> DataFrame | None:
+    """None for a table that shows no versions, where the job asks for none."""
     label = table.table or table.path
     try:
         version = _version(spark, table, format) if table.version is None else table.version
@@ -47,6 +50,11 @@ def pinned(spark: SparkSession, table: Table, format: str) -> DataFrame:
         if re.search(_NOT_SET_UP, str(error)):
             needs = f"--packages {_SET_UP[format]}"
             raise JobError(f"{label} is a {format.title()} table: start Spark with {needs}.") from error
+        if re.search(_NO_TIME_TRAVEL, str(error)) and table.table:
+            if table.version is not None or table.as_of:
+                raise JobError(f"{label} has a row filter or a mask, so it takes no `version` or `as_of`.") from error
+            log.info("Reading %s as it is now, as it has a row filter or a mask", label)
+            return None
         if re.search(_NO_SUCH_VERSION, str(error)):
             raise JobError(f"{label} has no such version, or no longer keeps it.") from error
         raise

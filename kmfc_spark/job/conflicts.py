@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from itertools import combinations
 
 from kmfc_spark.job.names import glob_matches, is_glob, release_clashes, suggestion
-from kmfc_spark.job.settings import MAX_COLUMNS, Edges, Job, Nodes, Table
+from kmfc_spark.job.settings import MAX_COLUMNS, ROW_COUNT, Edges, Job, Nodes, Table
 from kmfc_spark.storage.files import is_local
 
 
@@ -18,6 +18,8 @@ def conflicts(job: Job, refused: Collection[str]) -> Iterator[str]:
             yield from (f"[{section}] {problem}" for problem in _table_conflicts(table))
     if job.edges:
         yield from _edge_conflicts(job.edges)
+        if job.nodes and job.nodes.id is False:
+            yield "[nodes] needs an `id`, as the edges refer to it."
     if not {"nodes.quasi_identifiers", "nodes.sensitive", "nodes.synthetic"} & set(refused):
         if job.nodes:
             yield from _column_conflicts(job.nodes)
@@ -34,8 +36,11 @@ def _table_conflicts(table: Table) -> Iterator[str]:
         yield "takes a `version` or `as_of`, not both."
     if (table.version is not None or table.as_of) and table.format not in (None, "delta", "iceberg"):
         yield "`version` and `as_of` are for Delta and Iceberg tables."
-    if (table.separator or table.encoding) and (table.table or table.format not in (None, "csv", "edgelist")):
-        yield "`separator` and `encoding` are for CSV files and edge lists."
+    is_text = not table.table and table.format in (None, "csv", "edgelist")
+    if (table.separator or table.encoding or table.escape) and not is_text:
+        yield "`separator`, `encoding` and `escape` are for CSV files and edge lists."
+    if (table.skip or table.columns or table.header is not None) and not is_text and table.format != "excel":
+        yield "`skip`, `header` and `columns` are for CSV files, edge lists and workbooks."
     if isinstance(table, Nodes) and table.format == "edgelist":
         yield 'cannot be an "edgelist": that format is for [edges].'
 
@@ -44,6 +49,8 @@ def _edge_conflicts(edges: Edges) -> Iterator[str]:
     columns = [name for name in (edges.source, edges.target, edges.weight) if name]
     if len({name.casefold() for name in columns}) < len(columns):
         yield "[edges] source, target and weight must be different columns."
+    if edges.weight == ROW_COUNT and edges.combine != "sum":
+        yield f'[edges] weight = "{ROW_COUNT}" adds up the rows: remove `combine`.'
 
 
 def _column_conflicts(nodes: Nodes) -> Iterator[str]:

@@ -26,6 +26,27 @@ def matching(names: Iterable[str], columns: Iterable[str]) -> list[list[int]]:
     return [exact.get(name) or folded.get(fold(name), []) for name in names]
 
 
+def by_position(pick: int) -> str:
+    """The name that a column has by its place alone. It counts from 1, and `pick` from 0."""
+    return f"column{pick + 1}"
+
+
+def position_of(name: str) -> int | None:
+    """The place, from 0, that `column3` or a bare `3` stands for."""
+    found = re.fullmatch(r"(?:column)?([1-9][0-9]{0,5})", name)
+    return int(found[1]) - 1 if found else None
+
+
+def words_of(name: str) -> set[str]:
+    """The words in `homeTown` or `home_town`, and the whole."""
+    return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)} | {fold(name)}
+
+
+def sounds_like_id(name: str) -> bool:
+    is_key = bool(words_of(name) & {"id", "uid", "uuid", "guid", "userid", "nodeid", "key"})
+    return is_key or fold(name) in {"node", "user", "person", "member", "vertex"}
+
+
 def is_glob(name: str) -> bool:
     return any(mark in name for mark in "*?[")
 

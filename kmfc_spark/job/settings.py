@@ -10,11 +10,14 @@ from pydantic.dataclasses import dataclass
 from kmfc_spark.job.names import Kind
 from kmfc_spark.job.values import (
     ByColumn,
+    ColumnName,
     Encoding,
+    IdColumn,
     Location,
     Moment,
     Separator,
     Text,
+    Truth,
     Words,
     above,
     between,
@@ -31,7 +34,14 @@ MAX_K = 1_000
 MAX_COLUMNS = 5_000
 MAX_FIELD_LENGTH = 10_000
 
-Format = Literal["parquet", "orc", "csv", "edgelist", "json", "delta", "iceberg"]
+# As `weight`, it makes an edge's weight the number of rows that list it.
+ROW_COUNT = "count(*)"
+
+Format = Literal[
+    "parquet", "orc", "csv", "edgelist", "json", "delta", "iceberg", "excel", "stata", "graphml", "gml", "pajek"
+]
+Escape = Literal['"', "\\"]
+EpochUnit = Literal["days", "seconds", "milliseconds", "microseconds", "nanoseconds"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
 Combine = Literal["sum", "mean", "min", "max"]
@@ -58,18 +68,24 @@ class Table:
     format: Annotated[Format, one_of(Format)] | None = None
     separator: Separator | None = None
     encoding: Encoding | None = None
+    escape: Annotated[Escape, one_of(Escape)] | None = None
+    sheet: Text | None = None
+    skip: Annotated[int, whole(0, 900)] | None = None
+    header: Truth | None = None
+    columns: Words = ()
     where: Text | None = None
     version: Annotated[int, whole(0, 2**63 - 1)] | None = None
     as_of: Moment | None = None
     # What settles text that can be read in two ways. An empty cell is always missing.
-    missing: Words = ()
+    missing: Annotated[tuple[str, ...] | Mapping[str, tuple[str, ...]], for_all_or_by_column(Words)] = ()
     decimal: Annotated[DecimalMark, one_of(DecimalMark)] | None = None
     date_order: Annotated[DateOrder, one_of(DateOrder)] | None = None
+    epoch: ByColumn[Annotated[EpochUnit, one_of(EpochUnit)]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True, config=_CHECKED)
 class Nodes(Table):
-    id: Text = "id"
+    id: IdColumn = "id"
     quasi_identifiers: Kinds = field(default_factory=dict)
     sensitive: Kinds = field(default_factory=dict)
     synthetic: Kinds = field(default_factory=dict)
@@ -83,9 +99,9 @@ class Nodes(Table):
 
 @dataclass(frozen=True, kw_only=True, config=_CHECKED)
 class Edges(Table):
-    source: Text = "src"
-    target: Text = "dst"
-    weight: Text | None = None
+    source: ColumnName = "src"
+    target: ColumnName = "dst"
+    weight: ColumnName | None = None
     combine: Annotated[Combine, one_of(Combine)] = "sum"
     direction: Annotated[Direction, one_of(Direction)] = "either"
     dangling: Annotated[Dangling, one_of(Dangling)] = "error"

@@ -5,17 +5,36 @@ import os
 from collections.abc import Callable, Mapping
 from datetime import date, datetime
 from numbers import Real
-from typing import Annotated, TypeVar, get_args
+from typing import Annotated, Literal, TypeVar, get_args
 
 from pydantic import BeforeValidator, PlainValidator, TypeAdapter
 
-from kmfc_spark.job.names import suggestion
+from kmfc_spark.job.names import by_position, suggestion
+
+# As a separator, it stands for any run of spaces and tabs.
+WHITE_SPACE = "whitespace"
 
 
 def _text(value: object) -> str:
     if not isinstance(value, str) or not value.strip():
         raise ValueError("must be text in quotes, and not empty.")
     return value.strip()
+
+
+def _column(value: object) -> str:
+    if type(value) is int and value < 1:
+        raise ValueError("must be a column's name, or its position, which counts from 1.")
+    return by_position(value - 1) if type(value) is int else _text(value)
+
+
+def _id_column(value: object) -> str | bool:
+    return False if value is False or value == "false" else _column(value)
+
+
+def _truth(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("must be true or false, without quotes.")
+    return value
 
 
 def _location(value: object) -> str:
@@ -28,8 +47,8 @@ def _location(value: object) -> str:
 def _separator(value: object) -> str:
     if value in ("\\t", "tab"):
         return "\t"
-    if not isinstance(value, str) or len(value) != 1 or value in '"\r\n':
-        raise ValueError('must be one character, such as ";" or "\\t".')
+    if not isinstance(value, str) or (len(value) != 1 and value != WHITE_SPACE) or value in '"\r\n':
+        raise ValueError(f'must be one character, such as ";" or "\\t", or "{WHITE_SPACE}".')
     return value
 
 
@@ -49,10 +68,10 @@ def _moment(value: object) -> str:
 
 
 def _words(value: object) -> tuple[str, ...]:
-    listed = [value] if isinstance(value, str) else value
-    if not isinstance(listed, list | tuple) or not all(isinstance(word, str) for word in listed):
+    listed = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(word, str | Real | date) and not isinstance(word, bool) for word in listed):
         raise ValueError('must be a list of texts, such as ["n/a", "-1"].')
-    return tuple(word.strip() for word in listed)
+    return tuple(str(word).strip() for word in listed)
 
 
 def _table(value: object) -> object:
@@ -70,6 +89,9 @@ def _no_table(value: object) -> object:
 Value = TypeVar("Value")
 
 Text = Annotated[str, BeforeValidator(_text)]
+ColumnName = Annotated[str, BeforeValidator(_column)]
+IdColumn = Annotated[str | Literal[False], BeforeValidator(_id_column)]
+Truth = Annotated[bool, BeforeValidator(_truth)]
 Location = Annotated[str, BeforeValidator(_location)]
 Separator = Annotated[str, BeforeValidator(_separator)]
 Encoding = Annotated[str, BeforeValidator(_encoding)]
@@ -78,7 +100,7 @@ Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
 ByColumn = Annotated[Mapping[Text, Annotated[Value, BeforeValidator(_no_table)]], BeforeValidator(_table)]
 
 # On the command line these take their value as typed: `--set nodes.id=1` names a column.
-TEXTS = (Text, Location, Separator, Encoding, Moment)
+TEXTS = (Text, ColumnName, IdColumn, Location, Separator, Encoding, Moment)
 
 
 def one_of(literal: object) -> BeforeValidator:

@@ -39,6 +39,9 @@ def proposed(spark, tmp_path_factory):
         "diagnosis": [f"d{person % 5}" for person in people],
         "hiv": [person % 2 for person in people],
         "hobby": [f"h{person % 6}" for person in people],
+        "club": [f"c{person % 70}" for person in people],
+        "spent": [person * 1.5 for person in people],
+        "dorm": [300 + person % 8 for person in people],
     }
     edges = {"Weight": [1] * 9, "To": range(9), "From": range(1, 10)}
     write(folder, {"n.csv": csv_of(columns), "e.csv": csv_of(edges)})
@@ -53,8 +56,11 @@ def test_init_proposes_kinds_and_roles(proposed):
         "born": "date",
         "area": "categorical",
         'the "team".x': "categorical",
+        "dorm": "categorical",
     }
-    assert job["nodes"]["sensitive"] == {"diagnosis": "categorical", "hobby": "categorical"}
+    assert job["nodes"]["sensitive"] == dict.fromkeys(("diagnosis", "hiv", "hobby"), "categorical")
+    assert job["nodes"]["synthetic"] == {"club": "categorical", "spent": "numeric"}
+    assert (job["nodes"]["missing"], "l" in job["privacy"]) == ({"age": ["n/a"]}, False)
     assert (job["edges"]["source"], job["edges"]["target"], job["edges"].get("weight")) == ("From", "To", None)
 
 
@@ -69,7 +75,6 @@ def test_init_says_why_it_leaves_a_column_out_and_shows_no_value(proposed):
         "seen": "date_order",
         "height": "1 value not readable",
         "cluster": "release uses this name",
-        "hiv": "sounds sensitive",
     }
     assert {name: part for name, part in expected.items() if part in reasons[name]} == expected
     assert "marker" not in proposed.lower()
@@ -85,6 +90,23 @@ def test_init_takes_a_csv_without_a_header_for_an_edge_list(spark, tmp_path):
     write(tmp_path, {"e.csv": "1,2\n2,3\n"})
     job = job_from_dict(tomllib.loads(init.run(spark, None, str(tmp_path / "e.csv"))), tmp_path)
     assert contents(spark, job).edges == [("1", "2"), ("2", "3")]
+
+
+def test_init_makes_most_of_a_wide_table_synthetic(spark, tmp_path):
+    write(tmp_path, {"n.csv": csv_of({f"f{number}": [0, 1, 1] for number in range(20)} | {"sex": "mfm"})})
+    nodes = tomllib.loads(init.run(spark, str(tmp_path / "n.csv"), None))["nodes"]
+    assert (nodes["id"], len(nodes["synthetic"]), "sex" in nodes["quasi_identifiers"]) == (False, 13, True)
+
+
+def test_init_writes_every_guess(spark, tmp_path):
+    links = "".join(f"{number};{500 + number % 20};{500 + number * 7 % 20}\n" for number in range(60))
+    rows = "".join(f'"{number + 1}"\t{500 + number}\tx\n' for number in range(20)).replace('"', "")
+    late = "#\n" * 1000 + '7;501;"a \\" b"\n'
+    write(tmp_path, {"e.dat": "Contacts\n" + links + late, "n.tsv": "member\ttown\n" + rows})
+    job = tomllib.loads(init.run(spark, str(tmp_path / "n.tsv"), str(tmp_path / "e.dat")))
+    guesses = {"format": "edgelist", "separator": ";", "escape": "\\", "skip": 1, "header": False}
+    assert job["edges"] == {"path": str(tmp_path / "e.dat"), "source": 2, "target": 3, **guesses}
+    assert (job["nodes"]["id"], job["nodes"]["columns"]) == ("member", ["", "member", "town"])
 
 
 def test_init_asks_for_the_encoding_and_keeps_it(spark, tmp_path):
@@ -120,7 +142,12 @@ def test_check_agrees_with_a_count_by_hand_and_writes_nothing(spark, tmp_path):
         assert 0 < unique < few
         assert f"by {name}: {unique:.1%} of people are unique, and {few:.1%} are among fewer than 5" in report
     assert f"loops, dropped: {sum(a == b for a, b in links)}\n" in report
-    for part in ("does not list them: `email`", "only in case", "a value like n/a", "l = 4, t = 0.5 and max_gain = 0.25 can be met"):
+    for part in (
+        "does not list them: `email`",
+        "only in case",
+        "a value like n/a",
+        "l = 4, t = 0.5 and max_gain = 0.25 can be met",
+    ):
         assert part in report
     assert {path.name for path in tmp_path.iterdir()} == set(files)
 

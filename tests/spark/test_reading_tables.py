@@ -1,12 +1,15 @@
 """Typed inputs: Parquet, ORC, catalog tables and DataFrames."""
 
-from datetime import date
+from datetime import date, datetime
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark.errors import AnalysisException
 
-from kmfc_spark.errors import JobError
+from kmfc_spark.errors import JobError, KmfcError
+from kmfc_spark.input import listing, opening
 from kmfc_spark.input.reading import read_snapshot
 from tests.reading import contents, job_of, sorted_rows, write
 
@@ -87,11 +90,29 @@ def test_where_drops_the_edges_of_left_out_nodes_but_not_those_of_unknown_ones(s
         assert snapshot.locate_dangling() == f"{tmp_path}/e.parquet has 1 in column `dst`"
 
 
-def test_a_value_that_fails_in_where_is_not_quoted(spark, tmp_path):
-    parquet(tmp_path / "e.parquet", src=[1], dst=[2], note=["MARKER"])
-    with pytest.raises(JobError, match="try_cast") as caught:
-        contents(spark, job_of(tmp_path, edges={"path": "e.parquet", "where": "to_number(note, '9') > 1"}))
-    assert "MARKER" not in str(caught.value)
+def test_parts_must_agree_on_the_columns_in_use_and_on_no_others(spark, tmp_path):
+    parquet(tmp_path / "n/a.parquet", id=[1], age=[30], left=[True], seen=[date(2020, 1, 1)], note=["x"])
+    parquet(
+        tmp_path / "n/b.parquet", id=[2], age=pa.array([None], pa.int64()), seen=pa.array([7], pa.int32()), note=[5]
+    )
+    nodes = {"path": "n", "quasi_identifiers": {"age": "numeric"}}
+    assert contents(spark, job_of(tmp_path, nodes)).nodes == [("1", 30), ("2", None)]
+    for change, expected in (
+        ({"where": "left is null"}, "b.parquet lacks `left`"),
+        ({"sensitive": {"seen": "date"}}, "b.parquet stores `seen` in another type"),
+    ):
+        with pytest.raises(JobError, match=expected):
+            contents(spark, job_of(tmp_path, nodes | change))
+
+
+def test_types_that_spark_lacks_do_no_harm_and_nanoseconds_are_dates(spark, tmp_path):
+    nanos = pa.array([datetime(1969, 12, 31, 23, 59), datetime(2020, 1, 31)], pa.timestamp("ns"))
+    others = {"at": pa.array([1, 2], pa.time64("ns")), "small": pa.array([200, 1], pa.uint8()), "tags": [["a"], []]}
+    parquet(tmp_path / "n/zip=01/part.parquet", id=[1, 2], seen=nanos, **others)
+    nodes = {"path": "n", "quasi_identifiers": {"seen": "date", "small": "numeric", "zip": "categorical"}}
+    found = contents(spark, job_of(tmp_path, nodes))
+    assert found.nodes == [("1", date(1969, 12, 31), 200, "01"), ("2", date(2020, 1, 31), 1, "01")]
+    assert spark.conf.get("spark.sql.legacy.parquet.nanosAsLong") == "false"
 
 
 def test_orc_and_catalog_tables(spark, tmp_path):
@@ -118,6 +139,51 @@ def test_a_lake_table_is_never_read_as_plain_parquet(spark, tmp_path, marker):
     for table, expected in (({}, "start Spark with --packages"), ({"format": "parquet"}, "remove `format`")):
         with pytest.raises(JobError, match=expected):
             contents(spark, job_of(tmp_path, edges={"path": "e", **table}))
+
+
+@pytest.mark.parametrize("marker", ["_delta_log/0.json", "metadata/v1.metadata.json", ".hoodie/hoodie.properties"])
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_no_part_of_a_lake_table_is_read_as_plain_parquet(spark, tmp_path, monkeypatch, marker, is_remote):
+    parquet(tmp_path / "lake [1]/e/data/day=a/deleted.parquet", src=[1], dst=[2])
+    paths = ["lake [1]/e/data/day=a", "lake [1]/*/data/day=*/*.parquet"]
+    if is_remote:
+        # Then only Spark is asked, as for an object store or over Spark Connect.
+        monkeypatch.setattr(listing, "on_this_disk", lambda uri: None)
+    else:
+        (tmp_path / "link").symlink_to(tmp_path / paths[0])
+        paths += ["link", "lake [1]/e/data/day=a/deleted.parquet"]
+    assert contents(spark, job_of(tmp_path, edges={"path": paths[0]})).edges == [("1", "2")]
+    write(tmp_path / "lake [1]/e", {marker: "{}"})
+    for path in paths:
+        with pytest.raises(JobError, match=r"table .*/e, which may hold deleted rows"):
+            contents(spark, job_of(tmp_path, edges={"path": path}))
+
+
+def test_a_table_with_a_row_filter_is_read_as_it_is_now(spark, tmp_path, monkeypatch):
+    spark.sql("select 1 as src, 2 as dst").createOrReplaceTempView("filtered")
+    refusal = AnalysisException("[ROW_LEVEL_SECURITY_FEATURE_NOT_SUPPORTED.TIME_TRAVEL] Time travel is not supported.")
+    monkeypatch.setattr(opening, "provider_of", lambda *_: "delta")
+    with mock.patch.object(spark, "sql", side_effect=refusal):
+        assert contents(spark, job_of(tmp_path, edges={"table": "filtered"})).edges == [("1", "2")]
+        with pytest.raises(JobError, match="has a row filter or a mask"):
+            contents(spark, job_of(tmp_path, edges={"table": "filtered", "version": 3}))
+    spark.catalog.dropTempView("filtered")
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_an_overwritten_input_is_noticed_but_not_another_partition(spark, tmp_path, monkeypatch, is_remote):
+    if is_remote:
+        monkeypatch.setattr(listing, "on_this_disk", lambda uri: None)
+    for day in (1, 2):
+        parquet(tmp_path / f"my e/day={day}/part.parquet", src=[1], dst=[2])
+    used = tmp_path / "my e/day=1/part.parquet"
+    with read_snapshot(spark, job_of(tmp_path, edges={"path": "my e", "where": "day = 1"})) as snapshot:
+        parquet(tmp_path / "my e/day=2/part.parquet", src=[3], dst=[4])
+        snapshot.confirm_unchanged()
+        for change in (lambda: parquet(used, src=[3], dst=[4]), used.unlink):
+            change()
+            with pytest.raises(KmfcError, match="overwritten during the run"):
+                snapshot.confirm_unchanged()
 
 
 def test_later_passes_see_what_was_validated(spark, tmp_path):

@@ -72,7 +72,7 @@ def test_an_edge_list_with_comments_crlf_and_gzip(read):
 
 def test_repeats_merge_and_loops_drop_and_a_row_that_looks_like_the_header_stays(spark, tmp_path):
     write(tmp_path, {"e.csv": "a,b,1\na,b,1\nb,a,5\na,a,2\n"})
-    job = job_of(tmp_path, edges={"path": "e.csv", "source": "a", "target": "b", "weight": "1"})
+    job = job_of(tmp_path, edges={"path": "e.csv", "source": "a", "target": "b", "weight": "1", "header": True})
     with read_snapshot(spark, job) as snapshot, pack(snapshot, job) as graph:
         assert [edge.weight for edge in graph.simple_edges().collect()] == [6.0]
         assert (graph.counts["merged_repeats"], graph.counts["loops"]) == (1, 1)
@@ -91,7 +91,7 @@ def test_edges_to_unknown_nodes_are_located_or_dropped(spark, tmp_path):
 def test_a_repeated_node_row_is_merged_if_the_listed_columns_agree(read, refusal):
     files = {"n.csv": "id,age,town,seen\n1,30,,mon\n1,30.0,,tue\n2,40,Oslo,mon\n"}
     found = read(files, people(age="numeric", town="categorical"))
-    assert (found.nodes, found.counts) == ([("1", 30, None), ("2", 40, "Oslo")], {"merged_node_rows": 1})
+    assert (found.nodes, found.counts["merged_node_rows"]) == ([("1", 30, None), ("2", 40, "Oslo")], 1)
     assert "1 of the ids have rows that disagree in `seen`." in refusal(
         files, people(age="numeric", seen="categorical")
     )
@@ -250,7 +250,10 @@ def test_a_wide_table_keeps_each_column_apart(read):
         ({"n.csv": "id,age\n"}, "n.csv", "has no rows"),
         ({"n.csv": ""}, "n.csv", "is empty"),
         ({"people.csv": ""}, "peple.csv", "does not exist. Did you mean `people.csv`?"),
-        ({"n.xlsx": "PK"}, "n.xlsx", "Save a spreadsheet as CSV"),
+        ({"n.xlsx": "PK"}, "n.xlsx", "is damaged, or not in the format excel"),
+        ({"n.zip": "PK"}, "n.zip", "unpack it"),
+        ({"n 12:00.csv": "id,age\n1,2\n"}, "n 12:00.csv", "no colon"),
+        ({"n/12:00.csv": "id,age\n1,2\n"}, "n", "no colon"),
         ({"_n.csv": "id,age\n1,2\n"}, "_n.csv", "rename it"),
         ({"n/a.csv": "", "n/b.json": ""}, "n", "files of several kinds"),
         ({"n.csv.gz": gzip.compress(b"id,age\n" + b"1,2\n" * 9000)[:-20]}, "n.csv.gz", "damaged, cut short"),
@@ -274,7 +277,7 @@ def test_a_hierarchy_must_cover_every_value(spark, tmp_path, refusal):
 def test_where_compares_text_with_a_number_as_a_number(read, refusal):
     files = {"n.csv": "id,Age,note\n1,30.5,age > 9\n2,30,age > 9\n3,n/a,age > 9\n4,,age > 9\n5,100,\n"}
     job = people(note="categorical") | {"where": "30 < age and (note = 'age > 9' or `AGE` in (100)) -- adults"}
-    assert "1 row in which `where` needs a number and finds none (on line 4)" in refusal(files, job)
+    assert "`age`: 1 value not readable as a finite number (on line 4)" in refusal(files, job)
     assert read({}, job | {"missing": ["n/a"]}).nodes == [("1", "age > 9"), ("5", None)]
 
 
@@ -287,5 +290,76 @@ def test_where_on_text_files_and_their_folders(read, refusal):
     job = people("n", zip="categorical", age="numeric")
     found = read(files, job | {"where": "home_town = 'Oslo'"}, {"path": "e.jsonl", "where": "kind is null"})
     assert (found.nodes, found.edges) == ([("1", "01234", 30), ("3", "99999", 50)], [("3", "1")])
-    assert found.counts == {"edges_outside_where": 1}
+    assert found.counts == {
+        "node_header_lines": 2,
+        "node_rows_outside_where": 1,
+        "edge_rows_outside_where": 1,
+        "edges_outside_where": 1,
+    }
     assert "`town`" in refusal({}, job | {"where": "town = 'Oslo'"})
+
+
+def test_missing_matches_by_value_and_by_column(read, refusal):
+    cells = {"age": ["-99.0", "-99,00", "7,5"], "born": ["1/1/1900", "NA", "31/1/2020"], "land": ["NA", "-99", "-99.0"]}
+    job = people(age="numeric", born="date", land="categorical")
+    found = read({"n.csv": table(cells)}, job | {"missing": {"*": [-99], "born": ["NA", date(1900, 1, 1)]}})
+    assert found.nodes == [("0", None, None, "NA"), ("1", None, None, None), ("2", 7.5, date(2020, 1, 31), None)]
+    assert "`missing` names `agee`" in refusal({}, job | {"missing": {"agee": ["?"]}})
+
+
+def test_dates_are_epoch_numbers_only_where_the_job_says_so(read, refusal):
+    files = {"n.csv": table({"s": ["1580515199", "-1"], "ms": ["1580515200000", ""], "d": ["18292.0", "0"]})}
+    job = people(s="date", ms="date", d="date")
+    assert "set `epoch`" in refusal(files, job)
+    assert read({}, job | {"epoch": {"s": "seconds", "ms": "milliseconds", "d": "days"}}).nodes == [
+        ("0", date(2020, 1, 31), date(2020, 2, 1), date(2020, 1, 31)),
+        ("1", date(1969, 12, 31), None, date(1970, 1, 1)),
+    ]
+    assert "`ms`: 1 value not readable" in refusal({}, job | {"epoch": {"*": "seconds"}})
+
+
+def test_columns_go_by_position_and_a_weight_may_count_the_rows(read, refusal):
+    files = {"n.data": "39, a, 7\n50, b, 8\n", "e.csv": "Person.id|Person.id|when\n7|8|2010\n7|8|2011\n8|7|2011\n"}
+    nodes = people("n.data", age="numeric") | {"columns": ["age"], "id": 3}
+    edges = {"path": "e.csv", "source": 1, "target": 2, "weight": "count(*)"}
+    found = read(files, nodes, edges)
+    assert (found.nodes, found.edges) == ([("7", 39), ("8", 50)], [("7", "8", 1.0)] * 2 + [("8", "7", 1.0)])
+    assert "set header = true or false" in refusal({"e.csv": "ann,bo\ncy,di\n"}, edges=edges)
+
+
+def test_a_table_without_an_id_has_one_person_a_row(read, refusal):
+    found = read({"n.csv": "age,town\n30,a\n30,a\n,a\n"}, people(age="numeric", town="categorical"))
+    assert len({row[0] for row in found.nodes}) == 3
+    assert (
+        sorted(read({"n.csv": "age,town\n,a\n30,a\n30,a\n"}, people(age="numeric", town="categorical")).nodes)
+        == found.nodes
+    )
+    files = {"n.csv": "user_id,age\n1,30\n1,30\n"}
+    assert 'set id = "user_id", or id = false' in refusal(files, people(age="numeric"))
+    assert len(read({}, people(age="numeric") | {"id": False}).nodes) == 2
+
+
+def test_every_line_is_accounted_for(spark, tmp_path):
+    lines = ["# title", "", "from to day", "1 2 1", "2 1 1", "% aside", "3 3 1", "", "2 3 1", "3 4 2", "from to day"]
+    write(tmp_path, {"e.txt": "\n".join(lines)})
+    job = job_of(tmp_path, edges={"path": "e.txt", "where": "day = 1"})
+    with read_snapshot(spark, job) as snapshot, pack(snapshot, job) as graph:
+        kinds = {"header_lines": 2, "comment_lines": 2, "blank_lines": 2, "rows_outside_where": 1}
+        assert snapshot.counts == {f"edge_{kind}": count for kind, count in kinds.items()}
+        records = graph.edge_count + graph.counts["merged_repeats"] + graph.counts["loops"]
+        assert records + sum(kinds.values()) == len(lines)
+
+
+def test_dropping_is_neither_advised_nor_done_for_a_wrong_column(spark, tmp_path, read, refusal):
+    people_rows = "".join(f"{number},{number + 25}\n" for number in range(30))
+    links = "".join(f"{25 + number},{25 + (number + 1) % 30},{1000 + number}\n" for number in range(30))
+    files = {"n.csv": "id,member\n" + people_rows, "e.csv": "src,dst,time\n" + links}
+    edges = {"path": "e.csv", "dangling": "drop"}
+    assert "match column 2 of" in refusal(files, people(), edges)
+    assert "its column 2 matches them" in refusal({}, people() | {"id": "member"}, edges | {"target": "time"})
+    with read_snapshot(spark, job_of(tmp_path, people(), {"path": "e.csv"})) as snapshot:
+        assert snapshot.edge_rows == 30
+        with pytest.raises(JobError, match="name the right columns"):
+            snapshot.locate_dangling()
+    # A few of the people are a subgraph, and no mistake.
+    assert len(read({"n.csv": "id\n25\n26\n27\n"}, people(), edges).nodes) == 3

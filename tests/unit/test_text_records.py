@@ -3,38 +3,39 @@
 import csv
 import io
 import random
+from itertools import chain
 
 import pytest
 
 from kmfc_spark.errors import JobError
-from kmfc_spark.input.forms import Form
+from kmfc_spark.input.cells.forms import PROBLEMS, Form
 from kmfc_spark.input.hierarchies import parse_hierarchy
 from kmfc_spark.input.text import records
-from kmfc_spark.input.text.conditions import condition_for
-from kmfc_spark.input.text.layout import Layout, csv_layout, edge_list_layout
-from kmfc_spark.input.text.records import Recipe, decode_lines, read_records
+from kmfc_spark.input.text.layout import Layout, find_layout
+from kmfc_spark.input.text.records import Dialect, decode_lines
+from kmfc_spark.input.text.source import read_part
 from kmfc_spark.job.names import matching
 from kmfc_spark.job.settings import Table
 
 
-def read(content, wanted=None, encoding=None, piece=7):
+def read(content, wanted=None, encoding=None, piece=7, **settings):
     """The good rows and the (line, fault) pairs of a CSV file with the `wanted` columns, or else of an edge list."""
     content = content if isinstance(content, bytes) else content.encode()
-    lines = list(decode_lines((content[at : at + piece] for at in range(0, len(content), piece)), encoding))
-    if wanted:
-        layout = csv_layout(lines, wanted, None)
-        recipe = Recipe("csv", layout, tuple(places[0] for places in matching(wanted, layout.columns) if places))
-    else:
-        layout = edge_list_layout(lines, None)
-        recipe = Recipe("edgelist", layout, tuple(range(layout.width)))
-    return collect(read_records(iter(lines), recipe, from_start=True, to_end=True))
+    pieces = (content[at : at + piece] for at in range(0, len(content), piece))
+    lines, table = list(decode_lines(chain(pieces, [b"\n"]), encoding)), Table(**settings)
+    layout = find_layout(lines, not wanted, table, wanted or [])
+    picks = [places[0] for places in matching(wanted, layout.header) if places] if wanted else range(layout.width)
+    return collect(read_part(iter(lines), layout, table, picks, from_start=True, to_end=True))
 
 
 def collect(batches):
     rows, faults = [], []
-    for cells, codes, lines in batches:
-        for code, line, *row in zip(codes, lines, *(column.to_pylist() for column in cells), strict=True):
-            faults.append((line, code)) if code else rows.append(tuple(row))
+    for batch in batches:
+        for *row, form, line in zip(*(column.to_pylist() for column in batch), strict=True):
+            if not form:
+                rows.append(tuple(row))
+            elif form in PROBLEMS:
+                faults.append((line, form))
     return rows, faults
 
 
@@ -60,6 +61,9 @@ WANTED = ["user_id", "city", "age"]
         CLEAN.replace("user_id,city,age", " User ID ,CITY,Age\u00a0"),
         '"user_id","city","age"\n"1","Oslo","30"\n"2","Lima",""\n"3","Pune","41"\n',
         'age,"note\n(free)",city,user_id\n30,"a, ""b""\n\n# c",Oslo,1\n,5" disk,Lima,2\n41,,Pune,3\n',
+        'user_id,city,age,note\n1,Oslo,30,"said \\"hi\\", twice"\n2,Lima,,"C:\\\\"\n3,Pune,41,x\n',
+        'user_id,city,age,note\n1,Oslo,30,"C:\\"\n2,Lima,,x\n3,Pune,41,x\n',
+        '"user_id" "city" "age"\n"7" 1 "Oslo" 30\n"8" 2 "Lima" ""\n"9" 3 "Pune" 41\n',
     ],
 )
 def test_csv_as_people_save_it(content):
@@ -104,17 +108,40 @@ def test_words_above_numeric_ids_are_a_header():
     assert read("user friend\n1 2\n2 3\n3 4\n") == ([("1", "2"), ("2", "3"), ("3", "4")], [])
 
 
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ("Ann Lee\tBo Li\nBo Li\tCy Wu\n", ("Ann Lee", "Bo Li")),
+        ("Ann Lee,Bo Li\nBo Li,Cy Wu\n", ("Ann Lee", "Bo Li")),
+        ('"Ann Lee" "Bo Li"\n"Bo Li" Cy\n', ("Ann Lee", "Bo Li")),
+        ("1 2\t1 1500\n2 3\t1 1501\n", ("1", "2", "1", "1500")),
+        ("1 2 0,5\n2 3 1,5\n", ("1", "2", "0,5")),
+        ("1;2;0,5\n2;3;1,5\n", ("1", "2", "0,5")),
+        ("1,2,2020-01-01 10:00\n2,3,2020-01-01 11:00\n", ("1", "2", "2020-01-01 10:00")),
+        ("1 2 NA\n2 3 1\n3 4 1\n4 5 1\n", ("1", "2", "NA")),
+        ("0 1 {'kind': 'a, b', 'weight': 2.5}\n1 2 {}\n2 3 {'weight': 1, 'x': 2}\n", ("0", "1", "2.5")),
+    ],
+)
+def test_an_edge_list_is_split_where_its_fields_part(content, first):
+    rows, faults = read(content)
+    assert (rows[0], len(rows), faults) == (first, content.count("\n"), [])
+
+
 def test_a_part_of_a_file_with_another_header_is_a_fault():
-    recipe = Recipe("csv", Layout(("a", "b"), ",", 2, 1), (0, 1))
-    whole, part = (collect(read_records(iter(["b,a", "2,1"]), recipe, from_start=True, to_end=end)) for end in (1, 0))
+    first = Layout(Dialect(","), 2, ("a", "b"), (Form.HEADER,))
+    whole, part = (
+        collect(read_part(iter(["b,a", "2,1"]), first, Table(), (0, 1), from_start=True, to_end=end)) for end in (1, 0)
+    )
     assert whole == ([("1", "2")], [])
     assert part == ([], [(1, Form.OTHER_HEADER)])
 
 
 def test_json_lines_keep_their_digits():
     lines = ['{"id": 9007199254740993, "x": 1.10}', "", '{"x": true, "y": []}', '{"id": 1}{"id": 2}', '{"x": []}', "[]"]
-    batches = read_records(iter(lines), Recipe("json", Layout(("id", "x"), None, 2), (0, 1)), from_start=1, to_end=1)
-    assert collect(batches) == ([("9007199254740993", "1.10"), (None, "true")], [(n, Form.BAD_JSON) for n in (4, 5, 6)])
+    layout = Layout(Dialect(",", keys=("id", "x")), 2)
+    batches = read_part(iter([*lines, '{"y": 1}']), layout, Table(), (0, 1), from_start=True, to_end=True)
+    good = [("9007199254740993", "1.10"), (None, "true"), (None, None)]
+    assert collect(batches) == (good, [(n, Form.BAD_JSON) for n in (4, 5, 6)])
 
 
 def test_whatever_the_csv_module_writes_is_read_back(monkeypatch):
@@ -136,12 +163,13 @@ def test_any_edge_list_is_read_or_faulted_line_by_line(monkeypatch):
     monkeypatch.setattr(records, "_CELLS_IN_A_BATCH", 6)
     rng = random.Random(2)
     for _ in range(500):
-        text = "x y\n" + "".join(rng.choices(["1", "é", "#", "%", '"', ",", " ", "\t", "\n", "\r\n", "\r"], k=40))
+        text = "x y\n" + "".join(rng.choices(["1", "é", "#", "%", ",", " ", "\t", "\n", "\r\n", "\r"], k=40))
         numbered = [(number, line.split()) for number, line in enumerate(text.splitlines(), start=1)]
         numbered = [(number, fields) for number, fields in numbered if fields and fields[0][0] not in "#%"]
-        rows, faults = read(text)
-        assert rows == [tuple(fields) for _, fields in numbered if len(fields) == 2]
-        assert [line for line, _ in faults] == [number for number, fields in numbered if len(fields) != 2]
+        rows, faults = read(text, separator="whitespace", header=False)
+        width = len(rows[0])
+        assert rows == [tuple(fields) for _, fields in numbered if len(fields) == width]
+        assert [line for line, _ in faults] == [number for number, fields in numbered if len(fields) != width]
 
 
 def test_random_bytes_crash_no_reader():
@@ -178,17 +206,3 @@ def test_a_hierarchy_has_one_root(content, expected):
 def test_a_bad_hierarchy_is_refused(content, expected):
     with pytest.raises(JobError, match=expected):
         parse_hierarchy(content, "h.csv")
-
-
-@pytest.mark.parametrize(
-    ("where", "numbers"),
-    [
-        ("f1 >= 18 and -1.5 < f2", 2),
-        ("f1 not between 1 and 5 or f2 IN (1, 2)", 2),
-        ("f1 % 2 = 0", 1),
-        ("f1 = f2 -- 1", 0),
-        ("f1 in ('1', 'f2 > 1') and length(f2) > 1", 0),
-    ],
-)
-def test_where_converts_only_the_columns_that_meet_a_number(where, numbers):
-    assert condition_for(Table(where=where), ["f1", "f2"]).sql.count("try_cast") == numbers

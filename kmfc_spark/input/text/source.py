@@ -1,27 +1,25 @@
 """Text files as a table."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby, pairwise
+from itertools import chain, groupby, islice, pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
 from kmfc_spark.errors import JobError
-from kmfc_spark.input.forms import Form
+from kmfc_spark.input.cells.forms import Form
 from kmfc_spark.input.source import Source, quoted
-from kmfc_spark.input.text.conditions import condition_for
-from kmfc_spark.input.text.layout import HEAD_LINES, Layout, csv_layout, edge_list_layout
-from kmfc_spark.input.text.records import Recipe, decode_lines, read_records
-from kmfc_spark.job.names import fold, matching
+from kmfc_spark.input.text.layout import HEAD_LINES, Layout, column_names, find_layout
+from kmfc_spark.input.text.pitfalls import counts_line, is_header_unclear, refuse_other_things
+from kmfc_spark.input.text.records import Dialect, decode_lines, read_records
+from kmfc_spark.job.names import matching
 from kmfc_spark.job.settings import MAX_COLUMNS, Edges, Table
 
-_LINE = "cast(value as binary) as line"
 _HEAD_LINE_BYTES = 2**20
 _MOST_TASKS = 1000
 
@@ -29,134 +27,120 @@ _MOST_TASKS = 1000
 class TextSource(Source):
     """`lines` is Spark's text table, split at LF alone so that the bytes can be put together again.
 
-    `format` may be "text", for an edges file that could be CSV or an edge list.
+    `format` may be "text": a CSV file, or for edges an edge list, unless a header has the job's names.
     """
 
     is_text = True
 
     def __init__(self, lines: DataFrame, format: str, table: Table, wanted: Collection[str], label: str) -> None:
-        self._lines = lines
-        self._folder_columns = lines.columns[1:]
-        self.format, self.layout = self._inspect(format, table, wanted, label)
-        columns = [*self.layout.columns, *self._folder_columns]
-        super().__init__(table, label, columns, [StringType()] * len(columns))
-        self.may_use_decimal_comma = self.format == "csv" and self.layout.separator == ";"
-        if any("\0" in name for name in columns):
-            self.header_hint = ' Its header has bytes that are not text: set `encoding`, such as "cp1252" or "utf-16".'
-
-    def rows(self, picks: Sequence[int], *, located: bool = False, filtered: bool = True) -> DataFrame:
-        if not (filtered and self.table.where):
-            return self._parsed(picks, located)
-        condition = condition_for(self.table, self.columns)
-        parsed = self._parsed([*picks, *condition.columns.values()], located)
-        borrowed = slice(len(picks), len(picks) + len(condition.columns))
-        # No name that `where` can spell by accident.
-        names = [f"kmfc {name}" for name in parsed.columns]
-        names[borrowed] = condition.columns
-        fault = F.expr(f"if(`kmfc fault` = 0 and {condition.undecided}, {Form.UNDECIDED}, `kmfc fault`)")
-        kept = parsed.toDF(*names).withColumn("kmfc fault", fault).where(f"`kmfc fault` > 0 or {condition.sql}")
-        return kept.toDF(*parsed.columns).drop(*parsed.columns[borrowed])
-
-    def _inspect(self, format: str, table: Table, wanted: Collection[str], label: str) -> tuple[str, Layout]:
-        if format == "json":
-            keys = self._lines.selectExpr("explode(json_object_keys(value))").distinct().limit(4 * MAX_COLUMNS)
-            names = tuple(sorted(key for (key,) in keys.collect()))
-            if not names:
-                raise JobError(f"{label} is empty or not JSON Lines, which has one whole object on each line.")
-            return format, Layout(names, None, len(names))
-
-        head = self._head(table.encoding)
-        if not "".join(head).strip():
+        self._lines, self.files, self.table = lines, lines.inputFiles(), table
+        self.head = self._head()
+        if not self.head:
             raise JobError(f"{label} is empty.")
-        if format != "edgelist":
-            in_file = [name for name in wanted if fold(name) not in map(fold, self._folder_columns)]
-            layout = csv_layout(head, in_file, table.separator)
-            if format == "csv" or not isinstance(table, Edges) or _is_named(table, layout):
-                return "csv", layout
-        assert isinstance(table, Edges)
-        layout = edge_list_layout(head, table.separator)
-        width = layout.width or 2 + bool(table.weight)
-        if width not in (2, 3) or (table.weight and width == 2):
-            raise JobError(
-                f"{label} starts with a record of {width} field{'s' * (width > 1)}, but an edge list has "
-                f"{'three, with the weight' if table.weight else 'two or three'}: "
-                'set `separator` or `encoding`, or format = "csv" if it has a header.'
-            )
-        return "edgelist", replace(
-            layout, columns=(table.source, table.target, table.weight or "")[:width], width=width
-        )
+        in_file = [] if table.columns else [name for name in wanted if not matching([name], lines.columns[1:])[0]]
+        if format == "text":
+            is_named = in_file and all(matching(in_file[:2], find_layout(self.head, False, table, in_file).header))
+            format = "edgelist" if isinstance(table, Edges) and not is_named else "csv"
+        self.format, is_list = format, format == "edgelist"
+        if format == "json":
+            self.layout = self._json_layout(label)
+        else:
+            self.layout = find_layout(self.head, is_list, table, [] if is_list else in_file)
+            if skip := counts_line(self.head, self.layout, table, lines):
+                table = replace(table, skip=skip)
+                self.layout = find_layout(self.head, is_list, table, [])
+            refuse_other_things(self.head, self.layout, table, wanted, label)
+            self.is_header_unclear = is_header_unclear(self.head, self.layout, table, wanted)
+        columns = [*column_names(self.layout, table), *lines.columns[1:]]
+        super().__init__(table, label, columns, [StringType()] * len(columns))
+        self.has_header = bool(self.layout.header)
+        self.doubts_points |= not table.decimal and self.layout.dialect.separator == ";"
 
-    def _head(self, encoding: str | None) -> list[str]:
+    def _json_layout(self, label: str) -> Layout:
+        found = self._lines.selectExpr("explode(json_object_keys(value))").distinct().limit(4 * MAX_COLUMNS)
+        if not (keys := tuple(sorted(key for (key,) in found.collect()))):
+            raise JobError(f"{label} is empty or not JSON Lines, which has one whole object on each line.")
+        return Layout(Dialect(",", keys=keys), len(keys), keys)
+
+    def _head(self) -> list[str]:
         starts = self._lines.where("_metadata.file_block_start = 0")
         cut = starts.selectExpr("_metadata.file_path", f"substring(cast(value as binary), 1, {_HEAD_LINE_BYTES})")
         for _, rows in groupby(cut.limit(HEAD_LINES).collect(), key=lambda row: row[0]):
-            head = list(decode_lines((bytes(line) + b"\n" for _, line in rows), encoding))[:HEAD_LINES]
+            head = list(decode_lines((bytes(line) + b"\n" for _, line in rows), self.table.encoding))[:HEAD_LINES]
             if "".join(head).strip():
                 return head
         return []
 
-    def _parsed(self, picks: Sequence[int], located: bool) -> DataFrame:
+    def rows(self, picks: Sequence[int], *, located: bool = False) -> DataFrame:
         """A large file is read in parts, each taken to start at a record.
 
         Where that is wrong, as in the middle of a quoted field, some part reports a fault. The located read, which
         follows every fault, brings each file's lines together and has the last word.
         """
-        in_file = len(self.layout.columns)
-        recipe = Recipe(self.format, self.layout, tuple(pick for pick in picks if pick < in_file), self.table.separator)
-        constants = {slot: f"folder{pick - in_file}" for slot, pick in enumerate(picks) if pick >= in_file}
-        carried = [f"cast({quoted(name)} as string) as folder{i}" for i, name in enumerate(self._folder_columns)]
-        schema = [f"c{slot} string" for slot in range(len(picks))] + ["fault int"]
-        if located or "\n".encode(self.table.encoding or "utf-8") != b"\n":
-            ordered = self._lines.selectExpr(
-                _LINE,
-                "xxhash64(_metadata.file_path) as part",
-                "true as from_start",
-                "true as to_end",
-                "_metadata.file_name as file",
-                "_metadata.file_block_start as start",
-                "monotonically_increasing_id() as position",
-                *carried,
-            )
-            tasks = min(len(self._lines.inputFiles()), _MOST_TASKS)
-            parts = ordered.repartition(tasks, "part").sortWithinPartitions("part", "start", "position")
+        is_whole = located or "\n".encode(self.table.encoding or "utf-8") != b"\n"
+        folders = self._lines.columns[1:]
+        parts = self._lines.selectExpr(
+            "cast(value as binary) as line",
+            f"xxhash64(_metadata.file_path{'' if is_whole else ', _metadata.file_block_start'}) as part",
+            f"{is_whole} or _metadata.file_block_start = 0 as from_start",
+            f"{is_whole} or _metadata.file_block_length = _metadata.file_size as to_end",
+            *(f"string({quoted(name)}) as `{self.layout.width + index}`" for index, name in enumerate(folders)),
+            *["_metadata.file_path as file", "_metadata.file_block_start as start"] * is_whole,
+            *["monotonically_increasing_id() as position"] * is_whole,
+        )
+        if is_whole:
+            parts = parts.repartition(min(len(self.files), _MOST_TASKS), "part")
+            parts = parts.sortWithinPartitions("part", "start", "position")
+        schema = (
+            [f"c{slot} string" for slot in range(len(picks))] + ["fault int"] + ["file string, line long"] * located
+        )
+        return parts.mapInArrow(partial(_parse, self.layout, self.table, list(picks), located), ", ".join(schema))
+
+
+def read_part(
+    lines: Iterator[str], first: Layout, table: Table, picks: Sequence[int], *, from_start: bool, to_end: bool
+) -> Iterator[list[pa.Array]]:
+    """The records of a whole file, or of a part that is taken to have the layout of the table's `first` file."""
+    layout, done = first, 0
+    if from_start and not first.dialect.keys:
+        if not "".join(head := list(islice(lines, HEAD_LINES))).strip() and len(head) < HEAD_LINES:
+            return
+        layout = find_layout(head, first.dialect.has_comments, table, first.header)
+        is_alike = layout.width == first.width and layout.header == first.header
+        if not is_alike and layout.header and first.header:
+            found = matching([first.header[pick] for pick in picks], layout.header)
+            own_picks = [places[0] for places in found if len(places) == 1]
         else:
-            parts = self._lines.selectExpr(
-                _LINE,
-                "xxhash64(_metadata.file_path, _metadata.file_block_start) as part",
-                "_metadata.file_block_start = 0 as from_start",
-                "_metadata.file_block_length = _metadata.file_size as to_end",
-                *carried,
-            )
-        parse = partial(_parse, recipe=recipe, encoding=self.table.encoding, constants=constants, located=located)
-        return parts.mapInArrow(parse, ", ".join(schema + ["file string", "line long"] * located))
-
-
-def _is_named(edges: Edges, layout: Layout) -> bool:
-    ends = [edges.source, edges.target]
-    return ends != [Edges.source, Edges.target] or all(matching(ends, layout.columns))
+            own_picks = list(picks) if is_alike or first.dialect.has_comments else []
+            layout = layout._replace(width=first.width, header=layout.header if is_alike else ())
+        fits = len(own_picks) == len(picks) and (to_end or (layout[:2], own_picks) == (first[:2], list(picks)))
+        forms = layout.preamble if fits else (Form.OTHER_HEADER,)
+        nulls, numbers = pa.nulls(len(forms), pa.string()), pa.array(range(1, len(forms) + 1), pa.int64())
+        yield [*[nulls] * len(picks), pa.array(forms, pa.int32()), numbers]
+        if not fits:
+            return
+        lines, picks, done = chain(head[len(forms) :], lines), own_picks, len(forms)
+    yield from read_records(lines, layout.dialect, layout.width, picks, layout.header, done)
 
 
 def _parse(
-    batches: Iterator[pa.RecordBatch],
-    recipe: Recipe,
-    encoding: str | None,
-    constants: Mapping[int, str],
-    located: bool,
+    layout: Layout, table: Table, picks: list[int], located: bool, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     runs = chain.from_iterable(map(_cut_between_parts, batches))
+    in_file = [pick for pick in picks if pick < layout.width]
     for _, group in groupby(runs, key=lambda run: run["part"][0].as_py()):
         first = next(group)
         facts = first.slice(0, 1).to_pylist()[0]
-        lines = decode_lines((_joined(run["line"]) for run in chain([first], group)), encoding)
-        for cells, faults, numbers in read_records(
-            lines, recipe, from_start=facts["from_start"], to_end=facts["to_end"]
-        ):
-            columns = [*cells, pa.array(faults)]
-            for slot, name in constants.items():
-                columns.insert(slot, pa.repeat(pa.scalar(facts[name], pa.string()), len(faults)))
-            if located:
-                columns += [pa.repeat(facts["file"], len(faults)), pa.array(numbers)]
-            yield pa.RecordBatch.from_arrays(columns, [str(slot) for slot in range(len(columns))])
+        lines = decode_lines((_joined(run["line"]) for run in chain([first], group)), table.encoding)
+        found = read_part(lines, layout, table, in_file, from_start=facts["from_start"], to_end=facts["to_end"])
+        for *cells, forms, numbers in found:
+            repeated = partial(pa.repeat, size=len(forms))
+            columns = [
+                cells.pop(0) if pick < layout.width else repeated(pa.scalar(facts[str(pick)], pa.string()))
+                for pick in picks
+            ]
+            columns += [forms, repeated(facts["file"]), numbers] if located else [forms]
+            yield pa.RecordBatch.from_arrays(columns, list(map(str, range(len(columns)))))
 
 
 def _cut_between_parts(batch: pa.RecordBatch) -> list[pa.RecordBatch]:
