@@ -16,6 +16,7 @@ from kmfc_spark.progress import Progress
 from kmfc_spark.release import readme
 from kmfc_spark.release.draft import Draft
 from kmfc_spark.release.manifest import FORMAT_VERSION, Manifest
+from kmfc_spark.report.versions import versions
 from kmfc_spark.result import Result
 from kmfc_spark.secret import Secret
 from kmfc_spark.series import position
@@ -53,11 +54,18 @@ class Attempt:
     earlier: position.Earlier | None = None
     series: SeriesRecord | None = None
     fingerprint: str = ""
+    snapshot: Snapshot | None = None
 
     def follow(self, snapshot: Snapshot) -> position.Earlier | None:
         """The release that this one must continue, if there is one."""
+        self.snapshot = snapshot
         if not (self.repeated or self.new_series):
             self.earlier = position.earlier_release(self.private, self.job, snapshot)
+        if self.earlier and not snapshot.has_ids:
+            raise JobError(
+                f"{self.private.folder} holds an earlier release, and without an id nobody can be followed from it. "
+                "For other people, give another output.private, or pass --new-series."
+            )
         return self.earlier
 
     def identify(self, fingerprint: str) -> Secret:
@@ -110,6 +118,8 @@ class Attempt:
         self, manifest: Manifest, verdict: audit.Verdict, figures: Mapping[str, Any], read: InputRecord
     ) -> Result:
         """Record a run that has passed the gate, and put its release in place."""
+        if self.snapshot:
+            self.snapshot.confirm_unchanged()
         self.run.staged.write(readme.README, readme.render(manifest).encode())
         record = Record(
             run_id=manifest.run_id,
@@ -122,6 +132,7 @@ class Attempt:
             trial=self.trial,
             output=None if self.trial else self.output.path,
             seconds=self.progress.seconds,
+            versions=versions(),
         )
         return self._put_in_place(self.run, record, verdict)
 

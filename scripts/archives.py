@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -15,12 +16,15 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from kmfc_spark.cache import cache_folder
+from kmfc_spark.errors import JobError
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = ROOT / "kmfc_spark"
 CACHE = Path(os.environ.get("KMFC_ARCHIVES", ROOT / "build" / "archives"))
 # The cluster brings its own, which must match its jars.
 LEFT_TO_THE_CLUSTER = {"pyspark", "py4j"}
+
+_EXECUTOR_FILES = {"python": "python.sh", "log4j2.properties": "log4j2.properties"}
 
 # An archive's members: a file to copy, or the content of one.
 Members = Mapping[str, Path | bytes]
@@ -43,7 +47,7 @@ def libraries() -> Path:
 
 def code() -> Path:
     """The package with its compiled kernels, and the script that stands in for Python."""
-    launcher = ROOT / "scripts" / "executor_python.sh"
+    helpers = {name: ROOT / "scripts" / f"executor_{file}" for name, file in _EXECUTOR_FILES.items()}
     sources = [path for path in sorted(PACKAGE.rglob("*")) if path.is_file() and "__pycache__" not in path.parts]
 
     def members() -> Members:
@@ -52,9 +56,11 @@ def code() -> Path:
         packed = {str(path.relative_to(ROOT)): path for path in sources} | dict(_kernels(sources))
         version = _project()["version"]
         metadata = f"Metadata-Version: 2.1\nName: kmfc-spark\nVersion: {version}\n".encode()
-        return {**packed, "python": launcher, f"kmfc_spark-{version}.dist-info/METADATA": metadata}
+        return {**packed, **helpers, f"kmfc_spark-{version}.dist-info/METADATA": metadata}
 
-    return _archive("code", [*_versions(_dependencies()), *map(Path.read_bytes, [launcher, *sources])], members)
+    return _archive(
+        "code", [*_versions(_dependencies()), *map(Path.read_bytes, [*helpers.values(), *sources])], members
+    )
 
 
 def _kernels(sources: list[Path]) -> Iterator[tuple[str, Path]]:
@@ -75,6 +81,9 @@ def job_files(files: Mapping[str, Path]) -> Path:
 def _archive(kind: str, identity: Iterable[bytes], members: Callable[[], Members]) -> Path:
     digest = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in identity)).hexdigest()
     path = CACHE / f"kmfc-{kind}-{digest[:16]}.tar.gz"
+    if re.search(r"[^\w./=-]", str(CACHE)):
+        # spark-submit splits its list of archives at commas, and reads each as a URI.
+        raise JobError(f"spark-submit would misread {CACHE}. Set KMFC_ARCHIVES to a folder with a plain name.")
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True, mode=0o700)
         with tempfile.TemporaryDirectory(dir=CACHE) as workshop:

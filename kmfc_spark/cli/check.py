@@ -49,6 +49,7 @@ class Exposure(NamedTuple):
 def run(spark: SparkSession, job: Job) -> str:
     """The report. It raises a JobError for bad input, and a PromiseError, with the report, for a hopeless job."""
     with read_snapshot(spark, job) as snapshot, pack(snapshot, job) as graph:
+        snapshot = graph.snapshot
         sections = {
             "Input": list(_input(snapshot, graph, job)),
             "Risk today, with only the ids removed": list(_risk(snapshot, graph, job.privacy.k)),
@@ -142,7 +143,9 @@ def _first_release(graph: PackedGraph, past: Past, job: Job, secret: Secret) -> 
     else:
         yield f"k = {k} can be met, {sizes} Nothing is sensitive: no l or t."
     degree = expected.loss["degree"] if job.edges else None
-    if advice := of_advice(advise(k, expected.largest_cluster, expected.loss["columns"], degree)):
+    if advice := of_advice(
+        advise(k, expected.largest_cluster, expected.loss["columns"], degree, job.privacy.structure)
+    ):
         yield f"\n{advice}"
 
 

@@ -15,13 +15,13 @@ from kmfc_spark.evaluation.attacks.controlled import attack_links, attack_people
 from kmfc_spark.evaluation.attacks.reidentification import match_from_seeds, reidentify
 from kmfc_spark.evaluation.attacks.sensitive import guess_from_rows
 from kmfc_spark.evaluation.attacks.series import attack_series
+from kmfc_spark.evaluation.attacks.success import ON_THE_CONTROL
 from kmfc_spark.evaluation.loss import EdgeComparison, compare_edges, measure_loss
 from kmfc_spark.evaluation.published import of_run
 from kmfc_spark.evaluation.scales import scales_of
 from kmfc_spark.graph.pack import PackedGraph
 from kmfc_spark.job.settings import Job
 from kmfc_spark.report.metrics import Answer, Attack, Control, Distributions, Histogram, Metrics
-from kmfc_spark.report.versions import versions
 from kmfc_spark.storage.private import LatestRun
 
 # Samples are the same each time. They hide nobody, so the seed is no secret.
@@ -47,7 +47,6 @@ def measure(graph: PackedGraph, runs: Sequence[LatestRun], job: Job) -> Metrics:
     guesses, exposure = guess_from_rows(aligned)
     metrics = Metrics(
         run_id=record["run_id"],
-        versions=versions(),
         loss=measure_loss(aligned, record["verdict"]["loss"], edges, job),
         attacks=attacks | guesses,
         control=control,
@@ -85,7 +84,7 @@ def run_attacks(
         if len(sample) == graph.node_count:
             attacks |= match_from_seeds(aligned, k, "On the release.", random)
         elif experiment:
-            attacks |= match_from_seeds(experiment.aligned, k, "On the control's release.", random)
+            attacks |= match_from_seeds(experiment.aligned, k, ON_THE_CONTROL, random)
     return attacks, describe_control(graph, sample, experiment, problem)
 
 

@@ -49,6 +49,10 @@ class Experiment(NamedTuple):
     edges_inside: Array
     edges_outside: Array
 
+    @property
+    def everybody(self) -> Array:
+        return np.concatenate((self.inside, self.outside))
+
 
 def choose_sample(graph: PackedGraph, communities: Array, random: np.random.Generator) -> Array:
     """Everybody, or else random communities up to the limits, with a random part of the last. Ascending."""
@@ -61,7 +65,7 @@ def choose_sample(graph: PackedGraph, communities: Array, random: np.random.Gene
 
 def hold_out(whole: Side, scales: list[Scale], sample: Array, job: Job, random: np.random.Generator) -> Experiment:
     """Raises a KmfcError where the rest cannot keep the job's promise."""
-    # Imported late, as the steps bring all of their kernels.
+    # Here, so that executors, which import this file, need not load every step.
     from kmfc_spark.pipeline import draft_release
 
     graph, held_out = whole.graph, round(PEOPLE_HELD_OUT * len(sample))
