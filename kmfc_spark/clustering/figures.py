@@ -25,7 +25,7 @@ class PricePackFigures(TypedDict):
     wolves: int
     iterations: int
     sampled_people: int
-    # The goal in a last trial on the sample, under the fixed prices and under those used, and the share by which it fell.
+    # The goal in a last trial on the sample, under the fixed prices and those used, and the share by which it fell.
     fixed_loss: float
     best_loss: float
     gain: float

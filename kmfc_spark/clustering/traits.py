@@ -36,7 +36,7 @@ def _starts(runs: list[Array]) -> Array:
 
 
 def _is_varied(domain: Domain) -> bool:
-    return np.count_nonzero(domain.counts[:-1] if domain.ordered else domain.counts) > 1
+    return int(np.count_nonzero(domain.counts[:-1] if domain.ordered else domain.counts)) > 1
 
 
 def _entropy(counts: Array) -> float:

@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
-from benchmarks.ablation import ablation_rows
-from benchmarks.degree_anonymity import best_runs, clustered, greedy_runs, largest, median, rounded_mean
-from benchmarks.mondrian import Dimension, Sensitive, mondrian, ncp
-from benchmarks.variants import degrees_of
-from kmfc_spark.job.settings import Privacy
 from benchmarks.in_memory import make_case
+from benchmarks.mondrian import Dimension, mondrian
+from benchmarks.papers.ablation import ablation_rows
+from benchmarks.papers.degree_anonymity import best_runs, clustered, greedy_runs, largest, median, rounded_mean
+from benchmarks.variants import degrees_of
+from kmfc_spark.rules.diversity import make_rules
 
 
 def l1(degrees, labels, rule):
@@ -37,23 +37,24 @@ def test_greedy_groups_are_k_anonymous_and_near_the_add_only_optimum(k):
 
 def test_mondrian_halves_a_line_until_k_stops_it():
     line = [Dimension(np.arange(32.0), False)]
-    groups = mondrian(line, [], Privacy(k=4))
+    groups = mondrian(line, np.zeros((0, 32)), make_rules([], [], [], []), 4)
     assert sorted(group.tolist() for group in groups) == np.arange(32).reshape(8, 4).tolist()
-    assert ncp(line, groups) == pytest.approx(3 / 31)
 
 
-def test_mondrian_keeps_k_l_and_t():
+def test_mondrian_keeps_k_l_t_and_gain():
     rng = np.random.default_rng(0)
     ages = rng.integers(18, 80, 600)
     values = np.where(rng.random(600) < 0.5, ages // 20, rng.integers(0, 5, 600))
     dimensions = [Dimension(ages.astype(float), False), Dimension(rng.integers(0, 9, 600).astype(float), True)]
-    groups = mondrian(dimensions, [Sensitive(values, False, 0.4)], Privacy(k=5, l=3))
+    rules = make_rules([np.bincount(values, minlength=6)], [False], [0.4], [3], 0.3)
+    groups = mondrian(dimensions, values[None], rules, 5)
     assert sorted(np.concatenate(groups)) == list(range(600))
     assert len(groups) > 10
     for rows in groups:
         assert len(rows) >= 5
         assert len(set(values[rows])) >= 3
         assert sum(abs(np.mean(values[rows] == v) - np.mean(values == v)) for v in range(5)) / 2 <= 0.4 + 1e-9
+        assert max(np.mean(values[rows] == v) - np.mean(values == v) for v in range(5)) <= 0.3 + 1e-9
 
 
 def small_graph():
@@ -75,7 +76,7 @@ def test_no_method_beats_the_optimum_of_l1_and_ours_reaches_it():
 def test_only_plain_clustering_breaks_l_or_t_in_the_ablation():
     ages = np.random.default_rng(1).integers(18, 80, 120)
     columns = {"quasi": {"age": ages}, "sensitive": {"band": [str(age // 10) for age in ages]}}
-    case = make_case(120, small_graph(), **columns, k=6, l=3, t=0.7, structure="edit", max_edited=1)
+    case = make_case(120, small_graph(), **columns, k=6, l=3, t=0.7, structure="edit", max_edited=1, max_gain=1)
     *protected, plain = (row[1] for row in ablation_rows(case, seeds=1))
     assert protected == ["0%"] * 4
     assert plain != "0%"
