@@ -120,11 +120,11 @@ def _terms(job: Job, snapshot: Snapshot) -> Json:
         "sensitive columns": {column.name: column.kind for column in snapshot.sensitive},
         "edges": job.edges is not None,
         "weights": job.edges is not None and job.edges.weight is not None,
+        **{name: getattr(privacy, name) for name in ("k", "diversity", "c", "structure", "max_edited")},
         "t": {column.name: privacy.t_for(column.name, column.kind) for column in snapshot.sensitive},
         "weight_l": privacy.weight_group_size,
         "max_gain": privacy.gain_limit,
         "columns with a hierarchy": sorted(column.name for column in snapshot.quasi_identifiers if column.hierarchy),
-        **{name: getattr(privacy, name) for name in ("k", "diversity", "c", "structure", "max_edited")},
     }
     # An unset l is the series' own.
     return terms | ({"l": privacy.l} if privacy.l is not None and snapshot.sensitive else {})
