@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from benchmarks.cases import load_case
 from benchmarks.in_memory import release
 from benchmarks.variants import edge_changes
+from kmfc_spark.job.settings import Nodes
 from tests.brute_force import check_promise
 
 CONF = Path(__file__).parents[3] / "conf"
@@ -22,5 +24,5 @@ def test_each_papers_job_runs_and_keeps_the_real_edges(name, tmp_path):
     (tmp_path / name).write_text((CONF / name).read_text())
     case = load_case(tmp_path / name, ["search.effort=0.1"])
     released = release(case)
-    check_promise(case, released)
+    check_promise(case._replace(job=replace(case.job, nodes=case.job.nodes or Nodes(path="unused"))), released)
     assert edge_changes(case, released)[1] > 0.9
