@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from kmfc_spark.arrays.logarithms import power
 from kmfc_spark.clustering.mixing import Mixture, mixture_for
 from kmfc_spark.clustering.prices import Goal, goal_for
 from kmfc_spark.clustering.traits import Scales
@@ -23,9 +24,13 @@ SMALL_BLOCK, LARGE_BLOCK, _STEPS_FOR_LARGE_BLOCKS = 1500, 4000, 360
 # With fewer, a cluster has too few others to trade with.
 CLUSTERS_IN_BLOCK = 8
 # Annealing steps for each person: about a second's worth at 5,000 people, and fewer beyond, down to a floor.
-STEPS, _FULL_STEPS_UP_TO, LEAST_STEPS = 1500, 5000, 200
+STEPS, _FULL_STEPS_UP_TO, LEAST_STEPS = 1500, 5000, 150
 # A step walks a cluster's members and a person's columns. Up to these, that takes less than its other work.
 _USUAL_SIZE, _USUAL_COLUMNS, _SMALL_TABLE = 12, 40, 2000
+# Most steps are turned down before they walk a cluster, so their time grows more slowly than its size.
+_SIZE_EXPONENT = 0.8
+# The ordered distance walks every band, where that of categories walks only a cluster's own values.
+_COST_OF_BANDS = 1.6
 # Unlimited edits mostly cancel out, so this share of t, tripled after each failure, covers the shift that they leave.
 _FIRST_MARGIN, _MARGIN_ATTEMPTS = 0.04, 3
 # A margin is harmless if this share of the random clusters that met the rules still do.
@@ -82,6 +87,12 @@ def _edit_share_and_margin(rules: Rules, privacy: Privacy, people: int, size: in
     return 0.0, 0.0
 
 
+def _step_cost(cluster_size: int, columns: int, people: int, has_bands: bool) -> float:
+    """The time of an annealing step, in usual ones. A small table can afford its full steps however wide it is."""
+    by_width = columns / _USUAL_COLUMNS * min(1.0, people / _SMALL_TABLE)
+    return max(1.0, power(cluster_size / _USUAL_SIZE, _SIZE_EXPONENT), by_width) * (_COST_OF_BANDS if has_bands else 1)
+
+
 def make_plan(graph: PackedGraph, columns: Columns, rules: Rules, job: Job, people: int, failures: Failures) -> Plan:
     """The plan for clustering so many of the graph's people. Raises PromiseError if the rules cannot be met."""
     privacy, search = job.privacy, job.search
@@ -92,8 +103,7 @@ def make_plan(graph: PackedGraph, columns: Columns, rules: Rules, job: Job, peop
         size = max([size, *sizes_by_column(rules, privacy, people)])
     scales = Scales(columns.quasi_identifiers, graph.node_count, graph.engine)
     usual_steps = search.effort * max(LEAST_STEPS, STEPS * math.sqrt(min(1.0, _FULL_STEPS_UP_TO / people)))
-    # A small table can afford its full steps however wide it is.
-    step_cost = max(1.0, size / _USUAL_SIZE, len(scales.columns) / _USUAL_COLUMNS * min(1.0, people / _SMALL_TABLE))
+    step_cost = _step_cost(size, len(scales.columns), people, bool(rules.ordered.any()))
     steps = max(int(usual_steps / step_cost), 1)
     least_block = max(CLUSTERS_IN_BLOCK * size, min(4 * CLUSTERS_IN_BLOCK * size, SMALL_BLOCK)) * 4**failures.blocks
     block_size = max(LARGE_BLOCK if steps > _STEPS_FOR_LARGE_BLOCKS else SMALL_BLOCK, 4 * least_block)

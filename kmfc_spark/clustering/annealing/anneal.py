@@ -103,8 +103,11 @@ def _true_losses(annealer: Annealer) -> Array:
 
 def _review(annealer: Annealer, overdue: Array, most_dissolved: int) -> int:
     """Deal out the budget afresh, first to clusters that hold a grant and then to the costliest."""
-    order = np.lexsort((-_true_losses(annealer)[overdue], annealer.allowances[overdue] == 0))
+    has_no_grant = annealer.allowances[overdue] == 0
     annealer.allowances[:] = 0
+    if len(overdue) == 0:
+        return 0
+    order = np.lexsort((-_true_losses(annealer)[overdue], has_no_grant))
     budgets = np.full(len(annealer.block.sensitive), annealer.limits.edit_budget, np.int64)
     return _settle_overdue(annealer, overdue[order], most_dissolved, budgets, np.zeros_like(budgets))
 
@@ -174,9 +177,9 @@ def anneal(
         annealer = annealer._replace(charges=Charges(unit * penalty, unit * EDIT_PRICE, temperature * MERGE_PRICE))
         run_recuts(annealer, int(RECUT_SHARE * steps / PHASES), temperature)
         run_steps(annealer, steps // PHASES, temperature, np.flatnonzero(grouping.gaps > annealer.allowances))
-        if not limits.unlimited_edits:
+        if not limits.unlimited_edits and (trials := int(steps / _STEPS_PER_DISSOLVE + generator.random())):
             lots = -losses / np.maximum(grouping.sizes, 1) * generator.random(len(losses))
-            for cluster in np.argsort(lots, kind="stable")[: 1 + steps // _STEPS_PER_DISSOLVE]:
+            for cluster in np.argsort(lots, kind="stable")[:trials]:
                 if grouping.sizes[cluster] <= _LARGEST_TRIAL:
                     dissolve(annealer, cluster, -annealer.charges.merge)
         strikes = (strikes + 1) * (grouping.gaps > 0)
