@@ -7,8 +7,11 @@ import numpy as np
 
 from kmfc_spark.arrays.chance import random_state
 from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.runs import renumber, runs_by_label
 from kmfc_spark.arrays.typed import Float64s
 from kmfc_spark.clustering.annealing.anneal import Annealed, Start, anneal, slot_count
+from kmfc_spark.clustering.annealing.boxes import box_labels, total_loss
+from kmfc_spark.clustering.annealing.cluster_cost import Block
 from kmfc_spark.clustering.annealing.moves import Limits
 from kmfc_spark.clustering.degree_runs import optimal_degree_labels
 from kmfc_spark.clustering.fuzzy.balance import k_member_labels
@@ -27,6 +30,8 @@ CLUSTERS_PER_K = 0.9
 NEARBY_CLUSTERS = 6
 # FCM gets an iteration for so many annealing steps a person, which keeps its share of the time about even.
 _STEPS_PER_ITERATION, _MOST_ITERATIONS = 200, 10
+# Below this size annealing mends round clusters; and cuts along single columns are no use in a wide table.
+_BOX_SIZE, _MOST_BOX_TERMS = 16, 16
 
 
 class Curves(NamedTuple):
@@ -67,6 +72,15 @@ def fuzzy_start(points: Array, count: int, plan: Plan, generator: np.random.Gene
     return Start(points, k_member_labels(points, centres, nearest, least), nearest.centres), objectives
 
 
+def _boxes_if_cheaper(start: Start, block: Block, plan: Plan) -> Start:
+    boxes = renumber(box_labels(block, plan.rules, plan.k, plan.mixture.cluster_size))
+    own_runs, box_runs = (runs_by_label(labels, int(labels.max()) + 1) for labels in (start.labels, boxes))
+    if total_loss(block, own_runs) <= total_loss(block, box_runs):
+        return start
+    centres = np.array([start.points[run].mean(axis=0, dtype=np.float64) for run in box_runs], np.float32)
+    return Start(start.points, boxes, nearest_centres(start.points, centres, NEARBY_CLUSTERS).centres)
+
+
 def group(traits: Traits, plan: Plan, prices: Prices, generator: np.random.Generator) -> tuple[Annealed, list[float]]:
     """The block's clusters, and FCM's objective by iteration."""
     people = len(traits.people)
@@ -80,6 +94,8 @@ def group(traits: Traits, plan: Plan, prices: Prices, generator: np.random.Gener
     block = plan.scales.block(traits, slot_count(count, people, plan.k))._replace(
         column_prices=by_term[:-1] * plan.scales.units, degree_price=float(by_term[-1] / plan.mean_degree)
     )
+    if plan.mixture.cluster_size >= _BOX_SIZE and len(by_term) <= _MOST_BOX_TERMS and not limits.unlimited_edits:
+        start = _boxes_if_cheaper(start, block, plan)
     return anneal(block, start, plan.rules, limits, plan.steps * people, generator), objectives
 
 

@@ -54,7 +54,7 @@ class Annealer(NamedTuple):
     allowances: Array  # by cluster: the gap that a granted edit covers
     pool: Array  # working space for recuts
     keys: Array
-    seen: Array  # by code; all False between calls
+    seen: Array
     state: Array
 
 

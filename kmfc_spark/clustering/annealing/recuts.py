@@ -9,9 +9,9 @@ import numpy as np
 from kmfc_spark.arrays.chance import below, uniform
 from kmfc_spark.arrays.compiled import Array, fused, hot, wide
 from kmfc_spark.arrays.logarithms import rough_log
-from kmfc_spark.clustering.annealing.cluster_cost import log_of_cover, loss_between, refresh
+from kmfc_spark.clustering.annealing.cluster_cost import Block, log_of_cover, loss_between, refresh
 from kmfc_spark.clustering.annealing.moves import Annealer, cost, move, near
-from kmfc_spark.rules.diversity import gap
+from kmfc_spark.rules.diversity import Rules, Scratch, gap
 
 # A recut sorts its members by insertion, in time that grows with their square.
 _LARGEST_RECUT, _SQUARES_PER_MEMBER = 1000, 256
@@ -20,9 +20,9 @@ _MERGES, _SHUFFLES = 4, 8
 
 
 @fused
-def _loss_of(annealer: Annealer, members: Array) -> float:
-    """What `refresh` would find for a cluster of these members."""
-    block, first_set, loss = annealer.block, annealer.block.ends.shape[1], 0.0
+def loss_of(block: Block, members: Array, seen: Array) -> float:
+    """What `refresh` would find for a cluster of these members. `seen` is by code, and all False between calls."""
+    first_set, loss = block.ends.shape[1], 0.0
     if len(members) == 0:
         return 0.0
     for column in range(first_set):
@@ -36,10 +36,10 @@ def _loss_of(annealer: Annealer, members: Array) -> float:
         cover = 0
         for member in members:
             code = block.values[member, column]
-            cover += block.covers[code] * (not annealer.seen[code])
-            annealer.seen[code] = True
+            cover += block.covers[code] * (not seen[code])
+            seen[code] = True
         for member in members:
-            annealer.seen[block.values[member, column]] = False
+            seen[block.values[member, column]] = False
         loss += len(members) * block.column_prices[first_set + column] * log_of_cover(block, cover)
     total, changes = 0.0, 0.0
     for member in members:
@@ -51,12 +51,12 @@ def _loss_of(annealer: Annealer, members: Array) -> float:
 
 
 @fused
-def _keeps_rules(annealer: Annealer, members: Array) -> bool:
-    codes = annealer.grouping.gathered[: len(members)]
-    for column in range(len(annealer.block.sensitive) if len(members) else 0):
+def keeps_rules(block: Block, members: Array, rules: Rules, scratch: Scratch, codes: Array) -> bool:
+    """`codes` is working space."""
+    for column in range(len(block.sensitive) if len(members) else 0):
         for position in range(len(members)):
-            codes[position] = annealer.block.sensitive[column, members[position]]
-        if gap(annealer.rules, column, codes, annealer.scratch) > 0:
+            codes[position] = block.sensitive[column, members[position]]
+        if gap(rules, column, codes[: len(members)], scratch) > 0:
             return False
     return True
 
@@ -90,7 +90,7 @@ def _line_up(annealer: Annealer, pool: Array) -> None:
 @fused
 def _try_recut(annealer: Annealer, one: int, other: int, tolerance: float) -> None:
     """The second cluster may be empty. The cut is likeliest at the widest gap along the line."""
-    grouping, keys, least = annealer.grouping, annealer.keys, annealer.limits.least_size
+    block, grouping, keys, least = annealer.block, annealer.grouping, annealer.keys, annealer.limits.least_size
     count, was_cut = 0, grouping.sizes[other] > 0
     for cluster in (one, other):
         person = grouping.heads[cluster]
@@ -105,16 +105,17 @@ def _try_recut(annealer: Annealer, one: int, other: int, tolerance: float) -> No
                 cut, widest = position, width
     slack = tolerance + cost(annealer, one) + cost(annealer, other)
     slack += annealer.charges.merge * (int(cut < count) - int(was_cut))
-    if _loss_of(annealer, pool[:cut]) + _loss_of(annealer, pool[cut:]) > slack:
+    if loss_of(block, pool[:cut], annealer.seen) + loss_of(block, pool[cut:], annealer.seen) > slack:
         return
     # The parts must keep every rule, or recuts would sweep all breaches into one cluster that nothing can mend.
-    if _keeps_rules(annealer, pool[:cut]) and _keeps_rules(annealer, pool[cut:]):
+    rules, scratch, codes = annealer.rules, annealer.scratch, grouping.gathered
+    if keeps_rules(block, pool[:cut], rules, scratch, codes) and keeps_rules(block, pool[cut:], rules, scratch, codes):
         if grouping.labels[pool[0]] == other:  # most members then stay where they are
             one, other = other, one
         for position in range(count):
             move(annealer, wide(pool[position]), one if position < cut else other)
-        refresh(annealer.block, grouping, one, 0.0)
-        refresh(annealer.block, grouping, other, 0.0)
+        refresh(block, grouping, one, 0.0)
+        refresh(block, grouping, other, 0.0)
 
 
 @hot

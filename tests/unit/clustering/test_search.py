@@ -188,3 +188,12 @@ def test_a_forecast_from_a_sample_is_near_the_result(many_shards, monkeypatch):
     assert foreseen.loss["columns"] == pytest.approx(found.figures["loss"]["columns"], rel=0.25)
     assert foreseen.loss["degree"] == pytest.approx(found.figures["loss"]["degree"], rel=0.25)
     assert foreseen.largest_cluster == pytest.approx(found.sizes.max(), rel=0.5)
+
+
+def test_large_clusters_are_as_narrow_as_a_grid():
+    generator = np.random.default_rng(0)
+    quasi, sensitive = {name: generator.random(3200) for name in "abc"}, {"s": texts(generator.integers(5, size=3200))}
+    case = make_case(3200, None, quasi, sensitive, search=QUICK, k=48)
+    clusters, found = searched(case)
+    assert min(map(len, clusters)) >= 48
+    assert found.figures["loss"]["search"] < 0.26  # 4 x 4 x 4 cells
