@@ -49,8 +49,9 @@ class Holders(NamedTuple):
 
 def count_holders(people: DataFrame, layout: Layout, named_before: Mapping[str, Sequence[str]]) -> Holders:
     true = true_cells(people, layout, ["row", "sensitive", "synthetic"])
-    numbers = true.selectExpr("posexplode(true_numbers) AS (position, number)").where("number IS NOT NULL")
-    texts = true.selectExpr("posexplode(true_texts) AS (position, text)")
+    # Before a plain posexplode Spark infers a filter on the array, which takes seconds where that has many columns.
+    numbers = true.selectExpr("posexplode_outer(true_numbers) AS (position, number)").where("number IS NOT NULL")
+    texts = true.selectExpr("posexplode_outer(true_texts) AS (position, text)").where("position IS NOT NULL")
     tallies = [cells.groupBy(*cells.columns).count() for cells in (numbers, texts)]
     counted = to_arrow(tallies[0].unionByName(tallies[1], allowMissingColumns=True))
 

@@ -85,40 +85,39 @@ def _made_up(column: Listed) -> str:
     return column.role.name if column.part == "sensitive" else column.role.synthetic_name
 
 
-def published_cells(nodes: DataFrame, layout: Layout) -> DataFrame:
-    """`id`, `cluster`, the arrays, and hashes of the node's quasi-identifiers and of its sensitive values.
+def _end(name: str, role: Role, stored_type: str, if_open: str) -> str:
+    """An open end is infinite, and an end that was published as infinite is NaN, which every check refuses."""
+    cell = number(name, role)
+    return f"coalesce({f'{cell} + {cell} * 0' if stored_type == 'double' else cell}, double('{if_open}'))"
 
-    An open end is infinite, and an end that was published as infinite is NaN, which every check refuses.
-    """
+
+def published_cells(nodes: DataFrame, layout: Layout) -> DataFrame:
+    """`id`, `cluster`, the arrays, and hashes of the node's quasi-identifiers and of its sensitive values."""
     types = dict(nodes.dtypes)
-    ranges = [column for column in layout.numbers if column.part != "synthetic"]
-    lows, highs = (_array((number(c.role.row_names[end], c.role) for c in ranges), "double") for end in (0, 1))
-    # Doubles do not tell all longs apart.
-    longs = [_quoted(name) for c in ranges if c.part == "row" for name in c.role.row_names if types[name] == "bigint"]
+    ranges = [(role, *role.row_names) for role, part, _ in layout.numbers if part != "synthetic"]
+    of_rows = [name for role, part, _ in (*layout.numbers, *layout.texts) if part == "row" for name in role.row_names]
+    # What a hash of the arrays would miss: doubles do not tell all longs apart, and xxhash64 skips a null in a set.
+    longs = [_quoted(name) for name in of_rows if types[name] == "bigint"]
+    longs += [f"size({_quoted(name)})" for name in of_rows if types[name].startswith("array")]
+    longs += [f"int(isnull({_quoted(name)}))" for name in of_rows if types[name] == "string"]
     made_numbers = [number(_made_up(c), c.role) for c in layout.numbers if not layout.is_format_1]
-    made_texts = [
-        "NULL" if column.part == "sensitive" or layout.is_format_1 else _quoted(_made_up(column))
-        for column in layout.texts
-    ]
+    made_texts = ["NULL" if c.part == "sensitive" or layout.is_format_1 else _quoted(_made_up(c)) for c in layout.texts]
     cells = nodes.selectExpr(
         "id",
         "cluster",
-        f"transform({lows}, low -> coalesce(low + low * 0, double('-inf'))) AS lows",
-        f"transform({highs}, high -> coalesce(high + high * 0, double('inf'))) AS highs",
+        f"{_array((_end(low, role, types[low], '-inf') for role, low, _ in ranges), 'double')} AS lows",
+        f"{_array((_end(high, role, types[high], 'inf') for role, _, high in ranges), 'double')} AS highs",
         f"{_array(longs, 'bigint')} AS longs",
         f"{_array(map(_set, layout.texts), 'array<string>')} AS sets",
         f"{_array(made_numbers, 'double')} AS made_numbers",
         f"{_array(made_texts, 'string')} AS made_texts",
     )
     range_count, set_count = (sum(c.part == "row" for c in family) for family in (layout.numbers, layout.texts))
-    row = [f"slice(lows, 1, {range_count})", f"slice(highs, 1, {range_count})", "longs", f"slice(sets, 1, {set_count})"]
-    # xxhash64 skips nulls, so the sizes of the sets are hashed too.
-    row.append(f"transform(slice(sets, 1, {set_count}), members -> size(members))")
+    row = f"slice(lows, 1, {range_count}), slice(highs, 1, {range_count}), slice(sets, 1, {set_count}), longs"
     # Sensitive columns are dealt apart, so each is hashed alone. The shift keeps a cluster's sum from overflowing.
     values = [f"shiftright(xxhash64({at}, {cell}), 24)" for at, cell in enumerate(_sensitive_cells(layout))]
-    return cells.selectExpr(
-        "*", f"xxhash64({', '.join(row)}) AS row_hash", f"{' + '.join(['0L', *values])} AS values_hash"
-    ).drop("longs")
+    hashes = f"xxhash64({row}) AS row_hash", f"{' + '.join(['0L', *values])} AS values_hash"
+    return cells.selectExpr("*", *hashes).drop("longs")
 
 
 def _sensitive_cells(layout: Layout) -> Iterator[str]:

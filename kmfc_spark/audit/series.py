@@ -145,7 +145,7 @@ def check_migration(
 
 
 def check_statement(promise: Promise, exact: Mapping[str, int], last: Manifest, faults: Faults) -> None:
-    """`exact` has the counts that the gate found. What the manifest says must follow from them and from the last one."""
+    """The manifest must follow from the last one, and from the `exact` counts that the gate found."""
     series, before, step = promise.series, last.series, count_step(promise.asked.k)
     if series is None or series.number != (before.number if before else 1) + 1:
         faults.add("Series: release numbers that do not follow the last")
