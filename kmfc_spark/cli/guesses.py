@@ -90,8 +90,9 @@ def ends_and_id(
         overlaps = Overlaps(edges, nodes, [*pair, *ids])
     node_id = max(ids, key=lambda place: sorted(overlaps.shared(end, place) for end in overlaps.ends)[-2], default=None)
     best = None if given_ends else overlaps.likeliest_ends(node_id)
-    # Names like source and target count for as much again.
-    if best and overlaps.fit(best, node_id) > overlaps.fit(pair, node_id) * (2 if named_ends(edges.columns) else 1):
+    # A third column may hold people too, so the usual place yields only to clear evidence, and a name only to none.
+    fit = overlaps.fit(pair, node_id)
+    if best and (not fit if named_ends(edges.columns) else overlaps.fit(best, node_id) > 2 * fit):
         pair = best
     shared = overlaps.shared(*pair)
     reason = f"the ends share {shared:,} values" if shared else "CHECK: the ends share no value. Are both people?"

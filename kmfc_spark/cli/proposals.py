@@ -150,6 +150,8 @@ def _mostly_differs(profile: ColumnProfile, kind: Kind) -> bool:
 def _why_identifying(profile: ColumnProfile, kind: Kind) -> str:
     if not profile.known:
         return "it is empty"
+    if profile.distinct == 1 and profile.known == profile.rows:
+        return "everyone has the same value"
     for shape in _IDENTIFYING_SHAPES:
         if profile.shapes[shape] * (profile.known if shape == "email" else 10) >= profile.known:
             return f"it holds what looks like {'an' if shape[0] in 'ei' else 'a'} {shape}"

@@ -24,8 +24,8 @@ GRAPH_FORMATS = ("graphml", "gml", "pajek")
 FORMATS = ("excel", "stata", *GRAPH_FORMATS)
 # The driver holds every cell as a Python object, which takes some thirty times a workbook's size.
 MAX_BYTES = 50 * 10**6
-# How Pajek draws a node or an edge.
-_DRAWING = {"x", "y", "z", "shape", "xfact", "yfact", "color", "framecolor", "labelcolor", "fontsize"}
+# How Pajek and Gephi draw a node or an edge.
+_DRAWING = {*"xyzrgb", "size", "shape", "xfact", "yfact", "color", "framecolor", "labelcolor", "fontsize"}
 
 Cells = Iterable[Sequence[object]]
 
@@ -115,8 +115,9 @@ def _graph(path: str, format: str, wants_edges: bool) -> Cells:
     columns: dict[str, Sequence[object]] = {"id": ids}
     if wants_edges:
         columns = {"src": [ids[edge.source] for edge in graph.es], "dst": [ids[edge.target] for edge in graph.es]}
-        attributes = {name: graph.es[name] for name in graph.es.attributes() if name not in columns}
-    columns |= {name: cells for name, cells in attributes.items() if format != "pajek" or name not in _DRAWING}
+        attributes = {name: graph.es[name] for name in graph.es.attributes() if name not in (*columns, "id")}
+    is_drawn = format == "pajek" or {"x", "y", "r", "g", "b"} <= attributes.keys()
+    columns |= {name: cells for name, cells in attributes.items() if not (is_drawn and name in _DRAWING)}
     return [list(columns), *zip(*columns.values(), strict=True)]
 
 

@@ -163,7 +163,8 @@ class Condition:
         fields = [field_for(self._source, self.picks[name], names[name], name, role) for name, role in roles.items()]
         found = settle(rows.toDF(*names.values()), list(filter(None, fields)), self._source, cleanup)
         for field, forms in zip(found.fields, found.columns, strict=True):
-            as_date = f"if(length({field.cell()}) > 10, string(try_cast({field.cell()} as timestamp)), {field.cell()})"
+            cell = field.cell()
+            as_date = f"coalesce(if(length({cell}) > 10, string(try_cast({cell} as timestamp)), null), {cell})"
             names[field.name] = as_date if field.role == "date" else typed(field, forms)
         return found.rows.selectExpr(*(f"{sql} as {quoted(name)}" for name, sql in names.items()))
 

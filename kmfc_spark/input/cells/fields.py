@@ -22,7 +22,7 @@ Setting = TypeVar("Setting")
 
 IDS = ("node id", "edge end")
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
-_ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?"
+_ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|UTC|[+-]\d\d(:?\d\d)?)?)?"
 _SECONDS = {"days": "86400", "seconds": "1", "milliseconds": "1e-3", "microseconds": "1e-6", "nanoseconds": "1e-9"}
 
 

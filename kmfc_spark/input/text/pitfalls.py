@@ -33,10 +33,16 @@ def counts_line(head: Sequence[str], layout: Layout, table: Table, lines: DataFr
 def refuse_other_things(head: Sequence[str], layout: Layout, table: Table, wanted: Collection[str], label: str) -> None:
     if any("\0" in name for name in layout.header or head[:1]) and not set(wanted) & set(layout.header):
         raise JobError(f'{label} starts with bytes that are not text: set `encoding`, such as "utf-16", or `format`.')
-    if isinstance(table, Edges) and _is_bipartite(head, layout):
+    if not isinstance(table, Edges):
+        return
+    rows = sample(head, layout.dialect, len(layout.preamble))
+    if _is_bipartite(head, layout):
         raise JobError(f"{label} links two kinds of thing, each with its own numbers, and not people with people.")
-    if isinstance(table, Edges) and _is_matrix(head, layout, sample(head, layout.dialect, len(layout.preamble))):
+    if _is_matrix(head, layout, rows):
         raise JobError(f"{label} is a matrix: give one line for each edge, as pandas' stack() makes of it.")
+    widths = Counter(len(row.fields) for row in rows)
+    if len(widths) > 3 and widths[layout.width] * 2 < len(rows):
+        raise JobError(f"{label} has lines of many lengths, like lists of neighbours: give one line for each edge.")
 
 
 def is_header_unclear(head: Sequence[str], layout: Layout, table: Table, wanted: Collection[str]) -> bool:
