@@ -31,11 +31,14 @@ RELEASES_COMBINED, PRECISION, VICTIMS, FEW_PEOPLE = 10, 0.9, 200, 1000
 
 
 def snapshots(case: Case, rates: Rates, count: int) -> Iterator[Case]:
-    people, edges = pa.table({"id": np.arange(case.node_count), **case.columns}), simple_edges(case)
+    people, edges = (
+        pa.table({"id": np.arange(case.node_count), **case.columns}),
+        simple_edges(case)[: None if case.job.edges else 0],
+    )
     for salt in range(count):
         ids, columns = people["id"].to_numpy(), {name: people[name].combine_chunks() for name in case.columns}
         rows = pd.Index(ids).get_indexer(edges.ravel()).reshape(-1, 2)
-        yield case._replace(node_count=len(ids), ids=ids, columns=columns, edges=rows)
+        yield case._replace(node_count=len(ids), ids=ids, columns=columns, edges=case.job.edges and rows)
         people, edges = next_people(people, people, salt, rates), np.unique(next_edges(edges, salt, rates), axis=0)
 
 
@@ -47,7 +50,7 @@ def series(case: Case, rates: Rates, count: int) -> Iterator[tuple[Case, Release
 
 
 def with_sensitive(case: Case, names: list[str]) -> Case:
-    """The job's own column, a long-tailed `pay`, and a rare `flag`."""
+    """With some of: the job's own column, a long-tailed `pay`, and a rare `flag`. Rows need no edges drawn."""
     generator, own = np.random.default_rng(0), case.job.nodes.sensitive
     added = {
         "pay": generator.lognormal(10, 0.6, case.node_count).round(),
@@ -55,7 +58,7 @@ def with_sensitive(case: Case, names: list[str]) -> Case:
     }
     columns = case.columns | {"pay": pa.array(added["pay"]), "flag": pa.array(added["flag"].astype(str))}
     kinds = {name: ({"pay": "numeric", "flag": "categorical"} | own)[name] for name in names}
-    job = replace(case.job, nodes=replace(case.job.nodes, sensitive=kinds), privacy=Privacy())
+    job = replace(case.job, nodes=replace(case.job.nodes, sensitive=kinds), edges=None, privacy=Privacy())
     return case._replace(columns=columns, job=job)
 
 
