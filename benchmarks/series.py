@@ -35,7 +35,8 @@ def snapshots(case: Case, rates: Rates, count: int) -> Iterator[Case]:
         pa.table({"id": np.arange(case.node_count), **case.columns}),
         simple_edges(case)[: None if case.job.edges else 0],
     )
-    for salt in range(count):
+    # Far from the ids, as new ids are hashes of both.
+    for salt in range(10**9, 10**9 + count):
         ids, columns = people["id"].to_numpy(), {name: people[name].combine_chunks() for name in case.columns}
         rows = pd.Index(ids).get_indexer(edges.ravel()).reshape(-1, 2)
         yield case._replace(node_count=len(ids), ids=ids, columns=columns, edges=case.job.edges and rows)
@@ -205,7 +206,7 @@ def differences(case: Case, _: int) -> None:
 
     The guess is the category whose made-up count, or stated share, moves most in the right direction.
     """
-    job = replace(case.job, edges=None, search=replace(case.job.search, effort=0.2))
+    job = replace(case.job, edges=None, search=replace(case.job.search, effort=0.1, wolves=1))
     kinds = {**job.nodes.quasi_identifiers, **job.nodes.sensitive}
     names, generator = [name for name, kind in kinds.items() if kind == "categorical"], np.random.default_rng(0)
 
@@ -218,16 +219,16 @@ def differences(case: Case, _: int) -> None:
         return released.draft.nodes[f"{name}_synthetic"].to_pandas().value_counts()
 
     people, right = np.arange(FEW_PEOPLE), Counter()
-    first = release(among(people, people))
     for victim in generator.choice(people, VICTIMS, replace=False):
+        key = str(victim).encode()
+        first = release(among(people, people), key)
         other, stayed = FEW_PEOPLE + victim, np.delete(people, victim)
         for event, rows, ids, row, sign in (
             ("leaves", stayed, stayed, victim, -1),
             ("joins", np.append(people, other), np.append(people, other), other, 1),
             ("changes", np.append(stayed, other), np.append(stayed, victim), other, 1),
         ):
-            # Each victim's release follows its own last one, and so has its own chance.
-            second = release(among(rows, ids), earlier=first._replace(run_id=f"{victim}"))
+            second = release(among(rows, ids), key, earlier=first)
             for name in names:
                 before, truth = counts(first, name), case.columns[name][row].as_py()
                 right[event, name, "difference"] += (sign * (counts(second, name) - before)).idxmax() == truth

@@ -121,8 +121,9 @@ def _refuse_bad_edges(cleaning: Cleaning, snapshot: Snapshot, edges: Edges) -> N
 
 def _value_hash(snapshot: Snapshot) -> str:
     """SQL for a hash of a person's quasi-identifiers and sensitive values, whatever the order of the columns."""
-    aliases = snapshot.nodes.columns[1:]
-    in_rows = sorted(zip([column.name for column in snapshot.quasi_identifiers + snapshot.sensitive], aliases))  # noqa: B905
+    listed = zip(snapshot.quasi_identifiers + snapshot.sensitive, snapshot.nodes.columns[1:], strict=False)
+    # A column of whole numbers may come to hold fractions.
+    in_rows = sorted((own.name, f"double({alias})" if own.kind == "numeric" else alias) for own, alias in listed)
     # xxhash64 skips nulls, so each cell is followed by whether it is one.
     return f"xxhash64(0{''.join(f', {alias}, isnull({alias})' for _, alias in in_rows)})"
 
