@@ -16,8 +16,9 @@ from kmfc_spark.clustering.figures import Losses, SearchFigures, losses_of, sear
 from kmfc_spark.clustering.members import Members, TaskReport, cluster_task, summed
 from kmfc_spark.clustering.partition import partition
 from kmfc_spark.clustering.plan import Failures, Plan, make_plan
-from kmfc_spark.clustering.prices import StoredPrices, fixed_prices, restored, stored
-from kmfc_spark.clustering.wolves.price_pack import find_prices, pack_size
+from kmfc_spark.clustering.prices import Prices, StoredPrices, fixed_prices, restored, stored
+from kmfc_spark.clustering.traits import Traits
+from kmfc_spark.clustering.wolves.price_pack import FoundPrices, PackSize, find_prices, pack_size
 from kmfc_spark.clustering.wolves.sample import sample_blocks
 from kmfc_spark.clustering.wolves.trials import try_prices
 from kmfc_spark.columns.domains import Columns
@@ -26,12 +27,12 @@ from kmfc_spark.graph.pack import PackedGraph
 from kmfc_spark.job.settings import Job
 from kmfc_spark.rules.diversity import Rules, against, breaches
 from kmfc_spark.rules.feasibility import refuse_all_pooled, single_cluster_error
-from kmfc_spark.spark.shards import Shards
+from kmfc_spark.spark.shards import Shards, join
 
 Step = Callable[[str], AbstractContextManager[object]]
 # Blocks grow fourfold after each failure. If sixteen times the size does not do, nothing will.
 _MOST_FAILED_BLOCKS = 2
-# Enough people for each column's loss to within a few percent.
+# Enough for each column's loss to within about a fifth, in a second or two.
 _FORECAST_PEOPLE = 15_000
 
 
@@ -53,13 +54,19 @@ class Forecast(NamedTuple):
     loss: Losses
 
 
+class _Attempt(NamedTuple):
+    members: Shards[Members]
+    reports: list[TaskReport]
+    prices: Prices
+    found: FoundPrices | None  # if the pack ran
+    objectives: list[float]  # of the map-reduce FCM
+
+
 def _hold_after_edits(members: Shards[Members], reports: list[TaskReport], rules: Rules, plan: Plan) -> bool:
     """Whether T and gain, which the search kept against the input's shares, hold against the published ones too."""
-    shifts = sum(
-        np.bincount(r.edited_to, minlength=len(rules.counts)) - np.bincount(r.edited_from, minlength=len(rules.counts))
-        for r in reports
-    )
-    by_column = np.split(np.asarray(shifts), rules.offsets[1:-1])[: len(rules.t)]
+    shifts = np.bincount(join([report.edited_to for report in reports]), minlength=len(rules.counts))
+    shifts -= np.bincount(join([report.edited_from for report in reports]), minlength=len(rules.counts))
+    by_column = np.split(shifts, rules.offsets[1:-1])[: len(rules.t)]
     moved = np.array([np.abs(run).sum() / 2 / plan.people for run in by_column])
     if ((moved == 0) | (~rules.ordered & (moved <= np.minimum(plan.margin, rules.t)))).all():
         return True
@@ -72,6 +79,43 @@ def _hold_after_edits(members: Shards[Members], reports: list[TaskReport], rules
         return bool(breaches(published, own.sensitive, own.sizes).any())
 
     return not any(members.collect(breaks_a_rule))
+
+
+def _attempt(
+    people: Shards[Traits], plan: Plan, prices: Prices, pack: PackSize | None, chance: Chance, step: Step
+) -> _Attempt:
+    with ExitStack() as caches:
+        with step("partition"):
+            parts = partition(people, plan, chance, caches)
+        with step("cluster"):
+            tasks, found = parts.tasks.map(partial(task_blocks, plan, chance)), None
+            if pack is not None:
+                tasks, sample = sample_blocks(tasks, pack.people, pack.block_size, plan, chance, caches)
+                found = find_prices(people.engine, sample, plan, pack, chance)
+                prices = found.prices
+            members, reports = tasks.keep(partial(cluster_task, plan, prices, chance))
+    return _Attempt(members, reports, prices, found, parts.objectives)
+
+
+def _clustering(attempt: _Attempt, found: FoundPrices | None, columns: Columns, plan: Plan) -> Clustering:
+    reports, prices = attempt.reports, stored(attempt.prices, plan.scales.names)
+    loss = losses_of(np.sum([report.losses for report in reports], axis=0) / plan.people, columns, plan)
+    curves, hunts = summed([report.curves for report in reports]), sum(report.hunts for report in reports)
+    return Clustering(
+        members=attempt.members,
+        people=join([report.people for report in reports]),
+        sizes=join([report.sizes for report in reports]),
+        target_degrees=join([report.target_degrees for report in reports]),
+        edited_cells=sum(len(report.edited_to) for report in reports),
+        prices=prices,
+        figures=search_figures(loss, attempt.objectives, curves, found, hunts, prices),
+    )
+
+
+def _refuse_single_cluster(largest: int, loss: Losses, columns: Columns, rules: Rules, job: Job, people: int) -> None:
+    """Under 2k people one cluster is all that there can be, and identical people lose nothing in one."""
+    if largest == people >= 2 * job.privacy.k and columns.sensitive and loss["search"] > 0:
+        raise single_cluster_error(columns, rules, job.privacy, people)
 
 
 def find_clusters(
@@ -89,46 +133,28 @@ def find_clusters(
 
     `among` limits it to these sorted people, who are then not edited. With `prices`, no pack looks for any.
     """
+    count, failures, found = graph.node_count if among is None else len(among), Failures(), None
     if among is not None:
         job = replace(job, privacy=replace(job.privacy, max_edited=0.0))
-    count, failures, hunt = graph.node_count if among is None else len(among), Failures(), None
     while failures.blocks <= _MOST_FAILED_BLOCKS:
         plan = make_plan(graph, columns, rules, job, count, failures)
         if among is None:
             refuse_all_pooled(columns, job.privacy, count)
-        chosen = fixed_prices(plan.goal) if prices is None else restored(prices, plan.scales.names)
-        with ExitStack() as caches:
-            with step("partition"):
-                by_weight = graph.weighted and plan.is_degrees_alone and job.privacy.structure == "edit"
-                parts = partition(describe(graph, columns, among, by_weight), plan, secret, caches)
-                tasks = parts.tasks.map(partial(task_blocks, plan, secret))
-            with step("cluster"):
-                if prices is None and (size := pack_size(plan, job.search)):
-                    tasks, blocks = sample_blocks(tasks, size.people, size.block_size, plan, secret, caches)
-                    hunt = find_prices(graph.engine, blocks, plan, size, secret)
-                    chosen = hunt.prices
-                members, reports = tasks.keep(partial(cluster_task, plan, chosen, secret))
-                prices, are_blocks_fine = stored(chosen, plan.scales.names), not any(r.penalty for r in reports)
-                is_done = are_blocks_fine and _hold_after_edits(members, reports, rules, plan)
-        if not is_done:
-            members.free()
-            failures = Failures(failures.edits + are_blocks_fine, failures.blocks + (not are_blocks_fine))
-            continue
-        sizes = np.concatenate([report.sizes for report in reports])
-        losses = np.sum([report.losses for report in reports], axis=0) / count
-        if among is None and len(sizes) == 1 and count >= 2 * plan.k and columns.sensitive and losses.any():
-            members.free()
-            raise single_cluster_error(columns, rules, job.privacy, count)
-        curves, hunts = summed([report.curves for report in reports]), sum(report.hunts for report in reports)
-        return Clustering(
-            members=members,
-            people=np.concatenate([report.people for report in reports]),
-            sizes=sizes,
-            target_degrees=np.concatenate([report.target_degrees for report in reports]),
-            edited_cells=sum(len(report.edited_to) for report in reports),
-            prices=prices,
-            figures=search_figures(losses_of(losses, columns, plan), parts.objectives, curves, hunt, hunts, prices),
-        )
+        by_weight = graph.weighted and plan.is_degrees_alone and job.privacy.structure == "edit"
+        given = fixed_prices(plan.goal) if prices is None else restored(prices, plan.scales.names)
+        pack = pack_size(plan, job.search) if prices is None else None
+        attempt = _attempt(describe(graph, columns, among, by_weight), plan, given, pack, secret, step)
+        prices, found = stored(attempt.prices, plan.scales.names), found or attempt.found
+        if any(report.penalty for report in attempt.reports):
+            failures = failures._replace(blocks=failures.blocks + 1)
+        elif not _hold_after_edits(attempt.members, attempt.reports, rules, plan):
+            failures = failures._replace(edits=failures.edits + 1)
+        else:
+            clustering = _clustering(attempt, found, columns, plan)
+            if among is None:
+                _refuse_single_cluster(clustering.sizes.max(), clustering.figures["loss"], columns, rules, job, count)
+            return clustering
+        attempt.members.free()
     raise PromiseError("no clusters were found that meet l, t and max_gain: lower l, or raise t or max_gain")
 
 
@@ -145,6 +171,6 @@ def forecast(graph: PackedGraph, columns: Columns, rules: Rules, job: Job, secre
             prices = find_prices(graph.engine, blocks, plan, size, secret).prices
         _, blocks = sample_blocks(tasks, _FORECAST_PEOPLE, plan.block_size, plan, secret, caches)
     (outcome,) = try_prices(graph.engine, [prices], blocks, plan, secret)
-    if outcome.largest_cluster == plan.people >= 2 * plan.k and columns.sensitive and outcome.losses.any():
-        raise single_cluster_error(columns, rules, job.privacy, plan.people)
-    return Forecast(plan.mixture.cluster_size, outcome.largest_cluster, losses_of(outcome.losses, columns, plan))
+    loss = losses_of(outcome.losses, columns, plan)
+    _refuse_single_cluster(outcome.largest_cluster, loss, columns, rules, job, plan.people)
+    return Forecast(plan.mixture.cluster_size, outcome.largest_cluster, loss)

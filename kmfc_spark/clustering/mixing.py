@@ -62,6 +62,10 @@ def take_census(labels: Array, count: int, points: Array, sensitive: Array, mixt
     return Census(np.bincount(labels, minlength=count), _sum_by_label(labels, count, points), histograms)
 
 
+def whole_census(parts: list[Census]) -> Census:
+    return Census(*(np.sum(field, axis=0) for field in zip(*parts, strict=True)))
+
+
 def _lopsidedness(sizes: Array, histograms: Array, mixture: Mixture) -> Array:
     """How far each part is beyond what it may be; 0 if it is fine."""
     rules, excess, sizes = mixture.rules, np.zeros(len(sizes)), np.maximum(sizes, 1)

@@ -18,7 +18,7 @@ from kmfc_spark.arrays.typed import Float32Matrix
 from kmfc_spark.clustering.blocks import SAMPLE_PER_CENTRE, STUCK_SHARE, child_count, first_centres
 from kmfc_spark.clustering.fuzzy.c_means import KEPT_MEMBERSHIPS, PartialSums, nearest_centres, sums_of, updated_centres
 from kmfc_spark.clustering.fuzzy.points import points_of
-from kmfc_spark.clustering.mixing import Census, merge_lopsided, take_census
+from kmfc_spark.clustering.mixing import Census, merge_lopsided, take_census, whole_census
 from kmfc_spark.clustering.plan import Plan
 from kmfc_spark.clustering.traits import Traits
 from kmfc_spark.spark.shards import Shards, join, take
@@ -81,13 +81,11 @@ def converge(
         reports = people.collect(partial(_pass, by_shard, plan))
         passes = {part: [reports[shard][0] for shard in part.shards] for part in centres}
         objectives.append(sum(report.sums.objective for own in passes.values() for report in own))
-        if len(objectives) == MOST_PASSES or (
-            len(objectives) > 1 and objectives[-1] >= (1 - CONVERGED) * objectives[-2]
-        ):
+        has_converged = len(objectives) > 1 and objectives[-1] >= (1 - CONVERGED) * objectives[-2]
+        if has_converged or len(objectives) == MOST_PASSES:
             break
         centres = {part: updated_centres(centres[part], [p.sums for p in own]) for part, own in passes.items()}
-    fields = {part: zip(*(report.census for report in own), strict=True) for part, own in passes.items()}
-    return centres, {part: Census(*(np.sum(f, axis=0) for f in own)) for part, own in fields.items()}, objectives
+    return centres, {part: whole_census([report.census for report in own]) for part, own in passes.items()}, objectives
 
 
 def _send(routes: list[_Route], plan: Plan, shard: int, traits: Traits) -> Iterator[tuple[int, Traits]]:
