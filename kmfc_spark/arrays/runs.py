@@ -47,6 +47,13 @@ def run_starts(ordered: Array) -> Array:
     return np.flatnonzero(changes)
 
 
+def ranks_in_runs(ordered: Array) -> tuple[Array, Array]:
+    """For each position of a sorted array, how many equal values come before it, and how many there are."""
+    starts = run_starts(ordered)
+    lengths = np.diff(starts, append=len(ordered))
+    return np.arange(len(ordered)) - np.repeat(starts, lengths), np.repeat(lengths, lengths)
+
+
 def even_cuts(volumes: Array, labels: Array, count: int) -> Array:
     """Offsets of at most `count` runs of about equal volume, each cut moved to a change of label if one is near."""
     filled, borders = offsets_of(volumes), np.append(run_starts(labels), len(volumes))

@@ -37,6 +37,7 @@ class Mixing(NamedTuple):
 
 
 class Triangles(NamedTuple):
+    transitivity: float  # the share of all pairs of a person's neighbours that are linked
     by_degree: Array  # by degree band: the share of its people's pairs of neighbours that are linked
     by_community: Array  # the mean clustering coefficient, with 0 below degree 2
     embedded: Array  # by community: the share of its edges that are in any triangle

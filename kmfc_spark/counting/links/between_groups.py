@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from kmfc_spark.arrays.adjacency import Rows, pair_keys, rows_from_keys, split_keys
 from kmfc_spark.arrays.compiled import Array
-from kmfc_spark.arrays.runs import run_starts
+from kmfc_spark.arrays.runs import ranks_in_runs
 from kmfc_spark.arrays.typed import Int32s, Int64s
 from kmfc_spark.counting.links.pooling import noisy, pooled
 from kmfc_spark.counting.links.tallies import Tally, added, listed_entries, own_rows, tally
@@ -62,9 +62,7 @@ def _standing(k: int, _: int, parts: list[_Sides]) -> Tally:
     pairs = _two_sided(added([Tally(*part) for part in parts]), k)
     listing = _listing_side(*split_keys(pairs.keys))
     order = np.lexsort((-pairs.ends, listing))
-    starts = run_starts(listing[order])
-    ranks = np.arange(len(order)) - np.repeat(starts, np.diff(starts, append=len(order)))
-    return take(pairs, order[ranks < _MOST_PAIRS])
+    return take(pairs, order[ranks_in_runs(listing[order])[0] < _MOST_PAIRS])
 
 
 def standing_pairs(rows: Shards[Rows], groups: Shared, k: int) -> Tally:

@@ -95,8 +95,10 @@ def count_triangles(rows: Shards[Rows], drawn: Sample, rates: Rates, labels: Lab
     closed = np.unique(np.searchsorted(offsets_of(drawn.lengths), linked[linked >= 0], side="right") - 1)
     held = np.bincount(drawn.holders, minlength=count)
     embedded = np.bincount(drawn.holders[closed], minlength=count) / np.maximum(held, 1)
+    wedges, nobody = degrees * (degrees - 1.0), np.zeros(count, np.int8)
     return Triangles(
-        _means(bands, band_keys, coefficients, degrees * (degrees - 1.0), k, noise, "closure by degree"),
+        float(_means(nobody, np.zeros(1), coefficients, wedges, k, noise, "transitivity")[0]),
+        _means(bands, band_keys, coefficients, wedges, k, noise, "closure by degree"),
         _means(communities, ids, coefficients, np.ones(count), k, noise, "clustering by community"),
         _means(communities, ids, embedded, held, k, noise, "embedded by community"),
     )

@@ -80,17 +80,12 @@ def _pair_account(accounts: MixingAccounts, column: int, one: int, other: int) -
 
 
 @fused
-def _agree(accounts: MixingAccounts, column: int, one: int, other: int) -> bool:
-    return (one == other) & (one != accounts.widths[column] - 1)
-
-
-@fused
 def link_price(accounts: MixingAccounts, node: int, neighbour: int) -> float:
     price = accounts.table[len(accounts.widths), PRICE] * accounts.scores[node] * accounts.scores[neighbour]
     for column in range(len(accounts.widths)):
         one, other = accounts.cells[node, column], accounts.cells[neighbour, column]
         price += accounts.table[_pair_account(accounts, column, one, other), PRICE]
-        price += accounts.table[column, PRICE] * _agree(accounts, column, one, other)
+        price += accounts.table[column, PRICE] * (one == other)
     return price
 
 
@@ -102,7 +97,7 @@ def book_link(accounts: MixingAccounts, node: int, neighbour: int, count: int) -
         one, other = accounts.cells[node, column], accounts.cells[neighbour, column]
         pair = _pair_account(accounts, column, one, other)
         accounts.table[pair, LACK] -= count
-        accounts.table[column, LACK] -= count * _agree(accounts, column, one, other)
+        accounts.table[column, LACK] -= count * (one == other)
         _reprice(accounts.table, pair)
         _reprice(accounts.table, column)
 
@@ -115,7 +110,7 @@ def book_edges(accounts: MixingAccounts, edges: Array) -> None:
         for column in range(len(accounts.widths)):
             one, other = accounts.cells[edges[edge, 0], column], accounts.cells[edges[edge, 1], column]
             accounts.table[_pair_account(accounts, column, one, other), LACK] -= 1
-            accounts.table[column, LACK] -= _agree(accounts, column, one, other)
+            accounts.table[column, LACK] -= (one == other)
 
 
 @hot

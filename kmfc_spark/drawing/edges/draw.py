@@ -13,7 +13,7 @@ from kmfc_spark.arrays.typed import Int32s
 from kmfc_spark.degrees.targets import lower_targets
 from kmfc_spark.drawing.edges.goals import Mixed, coefficient_goals, degree_scores, mixing_goals
 from kmfc_spark.drawing.edges.layout import Layout, in_drawing_order, lay_out
-from kmfc_spark.drawing.edges.placing import fit_into_parts, place_nodes
+from kmfc_spark.drawing.edges.placing import complete_cliques, fit_into_parts, place_nodes
 from kmfc_spark.drawing.edges.quotas import Quotas, excess_shares, set_quotas
 from kmfc_spark.drawing.edges.shaping import Budget, Goals, K, Nodes, mixed, mixing_accounts, shape
 from kmfc_spark.drawing.edges.weights import Edges, weigh
@@ -25,7 +25,7 @@ from kmfc_spark.spark.shards import Engine, Shards, join
 Value = TypeVar("Value")
 
 # For a graph of up to _SMALL edges, whose search takes a second at worst. Larger ones get less, down to a floor.
-_SMALL, _FULL_BUDGET, _LEAST_BUDGET = 100_000, Budget(reach=256, sweeps=40), Budget(reach=K("LR", 96), sweeps=K("LSW", 6))
+_SMALL, _FULL_BUDGET, _LEAST_BUDGET = 100_000, Budget(reach=256, tries=K('TR', 12.0)), Budget(reach=K("LR", 96), tries=K("LTR", 3.0))
 # After so many attempts that left ends without an edge, degrees are lowered by twice as much.
 _PATIENCE = 3
 
@@ -102,8 +102,8 @@ def _finish(
 
 def _budget(edges: int, effort: float) -> Budget:
     share = np.sqrt(min(1.0, _SMALL / max(edges, 1)))
-    reach, sweeps = (max(least, share * full) for least, full in zip(_LEAST_BUDGET, _FULL_BUDGET, strict=True))
-    return Budget(round(reach), max(1, round(effort * sweeps)))
+    reach, tries = (max(least, share * full) for least, full in zip(_LEAST_BUDGET, _FULL_BUDGET, strict=True))
+    return Budget(round(reach), float(effort * tries))
 
 
 def _wire(
@@ -129,7 +129,8 @@ def draw_edges(
     for attempt in itertools.count():
         targets, luck = lower_targets(targets, sizes, lacking), chance.given("attempt", attempt)
         degrees = targets[owners].astype(np.int32)
-        layout, nodes = lay_out(fit_into_parts(placed, degrees, sizes, parts), degrees, between.communities, parts)
+        groups = complete_cliques(placed, degrees, links._replace(groups=between), parts)
+        layout, nodes = lay_out(fit_into_parts(groups, degrees, sizes, parts), degrees, between.communities, parts)
         degrees, bands = degrees[nodes], degree_band_of(degrees[nodes], links.degree_bands)
         plan = _Plan(nodes, degrees, degree_scores(degrees), np.column_stack((cells[nodes], bands)), widths, layout)
         sent, quotas = _Sent(engine, plan), set_quotas(between, layout, luck)

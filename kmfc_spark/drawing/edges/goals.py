@@ -13,6 +13,9 @@ from kmfc_spark.facts.noise import SPREAD
 _FITTING_ROUNDS = 30
 # Keeps a fit going where the nodes have a value that the facts know nothing of.
 _TRACE = 1e-6
+# With less than half of their closure, hubs could not be the third corner of other nodes' triangles.
+import os
+_MOST_TILT = float(os.environ.get('TILT', 0.5))
 
 
 class Mixed(NamedTuple):
@@ -40,17 +43,16 @@ def _filled(mixing: Mixing, margins: Array) -> Array:
     return table
 
 
-def _alike_by_chance(known: Array) -> float:
-    return float(((known.sum(axis=1) / max(known.sum(), _TRACE)) ** 2).sum())
+def _alike_by_chance(table: Array) -> float:
+    return float(((table.sum(axis=1) / max(table.sum(), _TRACE)) ** 2).sum())
 
 
 def homophily(mixing: Mixing, margins: Array) -> float:
-    """Newman's assortativity among the known values. `margins` is about proportional to each cell's ends."""
-    known = _filled(mixing, margins * 1.0)[:-1, :-1]
-    if known.sum() == 0:
+    """Newman's assortativity. `margins` is about proportional to each cell's ends."""
+    table = _filled(mixing, margins * 1.0)
+    if table.sum() == 0:
         return 0.0
-    by_chance = _alike_by_chance(known)
-    return float((np.trace(known) / known.sum() - by_chance) / max(1 - by_chance, _TRACE))
+    return float((np.trace(table) / table.sum() - _alike_by_chance(table)) / max(1 - _alike_by_chance(table), _TRACE))
 
 
 def _fitted(mixing: Mixing, margins: Array) -> tuple[Array, float]:
@@ -59,9 +61,8 @@ def _fitted(mixing: Mixing, margins: Array) -> tuple[Array, float]:
     for _ in range(_FITTING_ROUNDS):
         scales = np.sqrt(margins / np.maximum(table.sum(axis=1), _TRACE**2))
         table = table * np.multiply.outer(scales, scales)
-    known = table[:-1, :-1]
-    by_chance = _alike_by_chance(known)
-    return table, float(known.sum() * (by_chance + homophily(mixing, margins) * (1 - by_chance)))
+    by_chance = _alike_by_chance(table)
+    return table, float(table.sum() * (by_chance + homophily(mixing, margins) * (1 - by_chance)))
 
 
 def degree_scores(degrees: Array) -> Array:
@@ -76,10 +77,21 @@ def mixing_goals(links: LinkFacts, degrees: Array, cells: Array, regions: list[M
         table, same = _fitted(facts, np.bincount(cells[:, column], degrees, len(facts.ends)))
         alike.append(same / 2)
         tables.append((np.triu(table) - np.diag(np.diag(table)) / 2).ravel())
-        spreads.append(table[:-1, :-1].sum() * (1 - _alike_by_chance(table[:-1, :-1])) / max(table.sum(), 1))
+        spreads.append(1 - _alike_by_chance(table))
     wanted = np.concatenate((alike, [links.assortativity * degrees.sum(dtype=np.int64) / 2], *tables))
     sums, leeways = (np.sum(part, axis=0) for part in zip(*regions, strict=True))
     return MixingGoals(wanted - sums, sums, leeways, np.append(spreads, 1))
+
+
+def _tilted(triangles: Triangles, wedges: Array, ends: Array) -> Array:
+    """The closure by degree band, bent at the upper end toward the input's transitivity.
+
+    Equal degrees cut hubs down to degrees at which real people close more of their wedges.
+    """
+    leverage = ((np.cumsum(ends) - ends / 2) / max(ends.sum(), 1)) ** 2
+    lacking = ((triangles.transitivity - triangles.by_degree) * wedges).sum()
+    tilt = lacking / max((leverage * triangles.by_degree * wedges).sum(), _TRACE)
+    return triangles.by_degree * (1 + leverage * np.clip(tilt, -_MOST_TILT, _MOST_TILT))
 
 
 def coefficient_goals(triangles: Triangles, degrees: Array, bands: Array, communities: Array) -> Array:
@@ -96,9 +108,9 @@ def coefficient_goals(triangles: Triangles, degrees: Array, bands: Array, commun
     by_degrees_alone *= by_community.sum() / max(by_degrees_alone.sum(), _TRACE)
     doubt = 2 * SPREAD * triangles.by_community
     by_community = np.clip(by_degrees_alone, by_community - doubt, by_community + doubt)
-    table = np.ones(shape)
+    table, by_degree = np.ones(shape), _tilted(triangles, wedges.sum(axis=0), np.bincount(bands, degrees, shape[1]))
     for _ in range(_FITTING_ROUNDS):
-        table *= triangles.by_degree * wedges.sum(axis=0) / np.maximum((table * wedges).sum(axis=0), _TRACE)
+        table *= by_degree * wedges.sum(axis=0) / np.maximum((table * wedges).sum(axis=0), _TRACE)
         table *= (by_community / np.maximum((table * centres).sum(axis=1), _TRACE))[:, None]
         table = np.minimum(table, 1)
     return (table.ravel()[cells] * (degrees > 1)).astype(np.float32)

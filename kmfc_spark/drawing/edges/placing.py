@@ -7,9 +7,9 @@ from kmfc_spark.arrays.adjacency import pair_keys, split_keys
 from kmfc_spark.arrays.chance import below, shuffle
 from kmfc_spark.arrays.compiled import Array, kernel
 from kmfc_spark.arrays.keyed import Chance
-from kmfc_spark.arrays.runs import offsets_of, run_starts
+from kmfc_spark.arrays.runs import offsets_of, ranks_in_runs, run_starts
 from kmfc_spark.drawing.edges.goals import homophily
-from kmfc_spark.facts.links import Mixing
+from kmfc_spark.facts.links import LinkFacts, Mixing
 
 # Cells share this many counters in each group, which keeps the table to some bytes a node.
 _COUNTERS = 64
@@ -19,6 +19,11 @@ _MOST_ROUNDS, _LEAST_ROUNDS, _TRIES = 12, 4, 2_000_000
 _LEAST_GAIN = 0.003
 # A group belongs to a camp if this share of its nodes does.
 _CLEAR_MAJORITY = 0.9
+# A group consists of cliques from this mean clustering coefficient up, and of pairs and loners up to this mean degree.
+# Both leave room for noise.
+_ALL_IN_CLIQUES, _ALL_IN_PAIRS = 0.85, 1.2
+# A quarter of the least group: of larger cliques, too much of a group would be left over.
+_LARGEST_CLIQUE = 10
 
 
 @kernel
@@ -102,6 +107,28 @@ def place_nodes(groups: Array, sizes: Array, cells: Array, mixing: tuple[Mixing,
         _sort_by_cells(groups, offsets, cells, mixing, chance)
     for column, table in enumerate(mixing):
         _move_to_own_camp(groups, cells[:, column], table, chance.given(column))
+    return groups
+
+
+def complete_cliques(groups: Array, degrees: Array, links: LinkFacts, parts: Array) -> Array:
+    """Where groups with no outside link are sets of small cliques, hand nodes around until their degrees allow that.
+
+    Equal degrees in a cluster leave such a group with, say, seven nodes of degree four. The two that are over then
+    join three from elsewhere. `parts` is by group, and `links.groups` in drawing order.
+    """
+    sizes, closed = np.bincount(groups, minlength=len(parts)), np.bincount(parts)[parts] == 1
+    of_cliques = closed & (links.triangles.by_community[links.groups.communities] >= _ALL_IN_CLIQUES)
+    of_pairs = closed & (links.groups.ends.sum(axis=1) <= _ALL_IN_PAIRS * sizes)
+    nodes = np.flatnonzero((degrees > 0) & (degrees < _LARGEST_CLIQUE) & (of_cliques | of_pairs)[groups])
+    nodes = nodes[np.argsort(pair_keys(degrees[nodes], groups[nodes]), kind="stable")]
+    ranks, counts = ranks_in_runs(pair_keys(degrees[nodes], groups[nodes]))
+    misplaced = (degrees[nodes] > 1) & ~of_cliques[groups[nodes]]
+    over = nodes[(ranks >= counts - counts % (degrees[nodes] + 1)) | misplaced]
+    hosts, groups = np.flatnonzero(of_cliques), groups.copy()
+    if len(hosts):
+        leaders = over[np.arange(len(over)) - ranks_in_runs(degrees[over])[0] % (degrees[over] + 1)]
+        stays = of_cliques[groups[leaders]] | (degrees[over] == 1)
+        groups[over] = np.where(stays, groups[leaders], hosts[leaders % len(hosts)])
     return groups
 
 

@@ -1,5 +1,6 @@
 """One region's search: its share of the goals as accounts, and sweeps of trades until they are met."""
 
+import itertools
 import os
 from typing import NamedTuple
 
@@ -31,12 +32,12 @@ _DEGREE_ASSORTATIVITY = _Terms(K("DT", 0.05), K("DC", 1.0))
 _EMBEDDED, _MOST_FOR_EMBEDDING = _Terms(0.04, 4.0), 1.0
 # That share is sampled, here and in the facts: these give a standard error of 0.008, and twice that is ignored.
 _SAMPLED_EDGES, _SAMPLING_ERROR = 4000, 0.015
-# It is sampled anew after a stretch of a sweep with about so many edges.
-_STRETCH, _MOST_STRETCHES = 20_000, 16
+# It is sampled anew so many times in a sweep. With fewer, it swings about its goal.
+_STRETCHES = 12
 # Goals under these count as these, or a graph with hardly any triangles would pay anything for each.
 _FEW_TRIANGLES_AN_END, _LOW_COEFFICIENT, _FEW_EDGES = 0.05, 0.01, 20
 # The search ends when prices are down to this share of their ceilings, or two sweeps lower them by less than _STALLED.
-_SETTLED, _STALLED = K("SET", 0.2), 0.005
+_SETTLED, _STALLED = K("SET", 0.2), K("STALL", 0.03)
 # The share of its neighbours in its own community that a node may give up. With none, hubs' leaves close too few
 # triangles; with all, nodes drift to other communities, and modularity comes out a tenth too high.
 _LEEWAY = K("RHO", 0.2)
@@ -65,7 +66,7 @@ class Goals(NamedTuple):
 
 class Budget(NamedTuple):
     reach: int
-    sweeps: int
+    tries: float  # for each edge end
 
 
 def mixing_accounts(edges: Array, cells: Array, scores: Array, widths: Array) -> MixingAccounts:
@@ -169,7 +170,7 @@ class _Search:
         network = self.market.network
         turns = self.generator.permutation(len(network.group_offsets)).astype(np.int32)[network.groups[self.visitors]]
         order = self.visitors[order_by_label(turns, len(network.group_offsets))[0]]
-        for stretch in np.array_split(order, np.clip(len(network.neighbours) // (2 * _STRETCH), 2, _MOST_STRETCHES)):
+        for stretch in np.array_split(order, _STRETCHES):
             price = min(_EMBEDDED.ceiling * max(self._embedding_strain(), -1), _MOST_FOR_EMBEDDING)
             visit_all(self.market._replace(embedding=float(price)), pace, stretch, self.state)
             self.embedded = embedded_share(network, _SAMPLED_EDGES, self.state)
@@ -186,14 +187,17 @@ def shape(edges: Array, nodes: Nodes, widths: Array, goals: Goals, budget: Budge
     if len(edges) == 0:
         return edges
     search, totals = _Search(edges, nodes, widths, goals, chance), [np.inf, np.inf]
-    for number in range(budget.sweeps):
+    left = budget.tries
+    for number in itertools.count():
         strains = search.strains()
         totals.append(sum(strains))
         if K("V", 0):
             m = search.market; nb = nodes.cells[:, -1].max() + 1
-            print(number, np.round(strains, 2), np.round(m.triangles.table[:nb, 0] * m.triangles.table[:nb, 1] * 0.1, 2), np.round(_strains(m.mixing.table[: len(widths) + 1]), 2))
-        if number > 0 and (max(strains) < _SETTLED or totals[-1] > (1 - _STALLED) * totals[-3]):
+            print(number, round(left,1), round(search._coefficient_lack()/goals.coefficients.sum(),3), np.round(strains, 2), np.round(m.triangles.table[:nb, 0] * m.triangles.table[:nb, 1] * 0.1, 2), np.round(_strains(m.mixing.table[: len(widths) + 1]), 2))
+        if left <= 0 or number > 0 and (max(strains) < _SETTLED or totals[-1] > (1 - _STALLED) * totals[-3]):
             break
-        heat = _HEAT * (number >= _FIRST_WARM_SWEEP) * min(strains[0], 1) * (1 - (number + 1) / budget.sweeps)
-        search.sweep(Pace(budget.reach, min(_FIRST_SHARE * (1 + number / 2), 1.0), float(heat)))
+        share = min(_FIRST_SHARE * (1 + number / 2), 1.0, left)
+        left -= share
+        heat = _HEAT * (number >= _FIRST_WARM_SWEEP) * min(strains[0], 1) * left / budget.tries
+        search.sweep(Pace(budget.reach, share, float(heat)))
     return search.edges()

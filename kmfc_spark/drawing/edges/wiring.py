@@ -153,9 +153,11 @@ def _beyond_limit(edges: Array, groups: Array, sizes: Array) -> Array:
 def match_ends(layout: Layout, received: list[Ends], chance: Chance, region: int) -> tuple[Wired, Array]:
     """The region's edges, and the place of each end that could not be given one."""
     sides, places = join(received)
-    order = order_by_label(sides + 1, int(sides.max(initial=0)) + 2)[0]
-    sides, places = sides[order], places[order]
-    matched = np.column_stack([places[(sides >= 0) & (sides & 1 == side)] for side in range(2)])
+    # Ends arrive group by group. Left so, pooled ones would be matched with their own group or the next.
+    second = np.flatnonzero((sides >= 0) & (sides & 1 == 1))
+    halves = (np.flatnonzero(sides & 1 == 0), chance.generator("matching").permutation(second))
+    count = int(sides.max(initial=0)) + 1
+    matched = np.column_stack([places[half[order_by_label(sides[half], count)[0]]] for half in halves])
     edges, nodes = _localize(matched, layout, region)
     groups = layout.groups_at(nodes)
     # Both nodes of a swap lie in one region, so that its edges stay with their owner.
