@@ -70,9 +70,9 @@ def _deal(
     return deal_ends(plan.layout, quotas.value, plan.degrees, plan.cells[:, -1], levels, chance.given(region), region)
 
 
-def _match(sent: _Sent[_Plan], chance: Chance, region: int, received: list[Ends]) -> tuple[Wired, _Report]:
+def _match(sent: _Sent[_Plan], bundle: float, chance: Chance, region: int, received: list[Ends]) -> tuple[Wired, _Report]:
     plan = sent.value
-    wired, unmet = match_ends(plan.layout, received, chance.given(region), region)
+    wired, unmet = match_ends(plan.layout, received, bundle, chance.given(region), region)
     accounts = mixing_accounts(wired.edges, plan.cells[wired.places], plan.scores[wired.places], plan.widths)
     return wired, _Report(plan.nodes[unmet], mixed(wired.edges, accounts))
 
@@ -110,7 +110,7 @@ def _wire(
     engine: Engine, sent: _Sent[_Plan], quotas: Quotas, levels: Array, regions: int, chance: Chance
 ) -> tuple[Shards[Wired], list[_Report]]:
     dealt = engine.spread(regions).exchange(regions, partial(_deal, sent, _Sent(engine, quotas), levels, chance))
-    return dealt.keep(partial(_match, sent, chance))
+    return dealt.keep(partial(_match, sent, quotas.bundle[0], chance))
 
 
 def draw_edges(
@@ -133,7 +133,7 @@ def draw_edges(
         layout, nodes = lay_out(fit_into_parts(groups, degrees, sizes, parts), degrees, between.communities, parts)
         degrees, bands = degrees[nodes], degree_band_of(degrees[nodes], links.degree_bands)
         plan = _Plan(nodes, degrees, degree_scores(degrees), np.column_stack((cells[nodes], bands)), widths, layout)
-        sent, quotas = _Sent(engine, plan), set_quotas(between, layout, luck)
+        sent, quotas = _Sent(engine, plan), set_quotas(between, layout, links.triangles.embedded, luck)
         wired, reports = _wire(engine, sent, quotas, links.levels, layout.region_count, luck)
         unmet = join([report.unmet for report in reports])
         if K("V", 0):

@@ -17,6 +17,9 @@ _PLANNED_LIMIT = LINK_LIMIT - 0.02
 _FITTING_ROUNDS = 12
 # Gives a group of which the facts know no edge somewhere to put its ends.
 _TRACE = 1e-3
+# The bundles of two sides do not line up, so about half as many edges end up between the same two groups.
+import os
+_LARGEST_BUNDLE = float(os.environ.get('BU', 16))
 
 
 class Quotas(NamedTuple):
@@ -25,6 +28,7 @@ class Quotas(NamedTuple):
     between_groups: PairCounts
     between_districts: PairCounts  # of the ends that `between_groups` leaves
     far_ends: Array  # by group: how many of those ends are to leave its community
+    bundle: Array  # one number: so many of a group's pooled ends go the same way
 
 
 def most_edges(pairs: Array, sizes: Array, limit: float) -> Array:
@@ -149,7 +153,16 @@ def _evening_edges(ties: Array, spare: Array, room: Array, parts: Array) -> Arra
     return np.array(edges, np.int32).reshape(-1, 2)
 
 
-def set_quotas(links: GroupLinks, layout: Layout, chance: Chance) -> Quotas:
+def _bundle(links: GroupLinks, layout: Layout, embedded: Array) -> float:
+    """A lone edge between two groups is in no triangle. So pooled edges go in bundles, as far as the facts put more
+    edges in triangles than lie inside groups or in their counted pairs."""
+    pooled = links.ends[:, NEAR:].sum()
+    all_ends = links.ends.sum() + 2 * links.between_groups.counts.sum()
+    bare = all_ends * ((1 - embedded[layout.communities]) * layout.volumes).sum() / max(layout.volumes.sum(), 1)
+    return float(1 + _LARGEST_BUNDLE * np.clip(1 - bare / max(pooled, 1), 0, 1))
+
+
+def set_quotas(links: GroupLinks, layout: Layout, embedded: Array, chance: Chance) -> Quotas:
     """An end that finds no partner where the facts want it stays in its district."""
     generator, spare, starts = chance.generator("quotas"), layout.volumes.copy(), layout.district_starts
     fitted, far_ends = _fit(links, layout, _PLANNED_LIMIT)
@@ -170,4 +183,4 @@ def set_quotas(links: GroupLinks, layout: Layout, chance: Chance) -> Quotas:
     counts[local[firsts]] -= taken
     spare[donors] += 2 * taken
     pooled = PairCounts(np.concatenate((pooled.pairs, evening)), np.append(pooled.counts, np.ones(len(evening), int)))
-    return Quotas(PairCounts(pairs, counts), _with_insides(pooled, spare // 2), far_ends)
+    return Quotas(PairCounts(pairs, counts), _with_insides(pooled, spare // 2), far_ends, np.array([_bundle(links, layout, embedded)]))

@@ -25,11 +25,11 @@ class _Terms(NamedTuple):
 
 
 # What analysts read off as one number (clustering, homophily) weighs more than the tables behind it, which are noisier.
-_BY_COMMUNITY, _BY_DEGREE = _Terms(0.05, 1.0), _Terms(0.1, 0.5)
+_BY_COMMUNITY, _BY_DEGREE = _Terms(0.05, K('CC', 1.0)), _Terms(0.1, K('BC', 0.5))
 _ASSORTATIVITY, _PAIR_OF_CELLS = _Terms(0.02, 2.0), _Terms(0.5, 0.5)
 _DEGREE_ASSORTATIVITY = _Terms(K("DT", 0.05), K("DC", 1.0))
 # Trades put edges into triangles of their own accord, so this price may go further below zero than above it.
-_EMBEDDED, _MOST_FOR_EMBEDDING = _Terms(0.04, 4.0), 1.0
+_EMBEDDED, _MOST_FOR_EMBEDDING = _Terms(0.04, 4.0), K('POS', 1.0)
 # That share is sampled, here and in the facts: these give a standard error of 0.008, and twice that is ignored.
 _SAMPLED_EDGES, _SAMPLING_ERROR = 4000, 0.015
 # It is sampled anew so many times in a sweep. With fewer, it swings about its goal.
@@ -44,7 +44,7 @@ _LEEWAY = K("RHO", 0.2)
 # The first sweep tries this share of each node's edges, which is enough for most graphs. Later ones try ever more.
 _FIRST_SHARE = K("TS", 0.25)
 # From this sweep on, a trade may lose up to _HEAT while triangles are lacking, which undoes rings that should be cliques.
-_FIRST_WARM_SWEEP, _HEAT = 4, 2.0
+_FIRST_WARM_SWEEP, _HEAT = K('FW', 4), K('HEAT', 2.0)
 
 
 class Nodes(NamedTuple):
@@ -196,7 +196,7 @@ def shape(edges: Array, nodes: Nodes, widths: Array, goals: Goals, budget: Budge
             print(number, round(left,1), round(search._coefficient_lack()/goals.coefficients.sum(),3), np.round(strains, 2), np.round(m.triangles.table[:nb, 0] * m.triangles.table[:nb, 1] * 0.1, 2), np.round(_strains(m.mixing.table[: len(widths) + 1]), 2))
         if left <= 0 or number > 0 and (max(strains) < _SETTLED or totals[-1] > (1 - _STALLED) * totals[-3]):
             break
-        share = min(_FIRST_SHARE * (1 + number / 2), 1.0, left)
+        share = min(_FIRST_SHARE * (1 + number * K('GROW', 0.5)), K('MS', 1.0), left)
         left -= share
         heat = _HEAT * (number >= _FIRST_WARM_SWEEP) * min(strains[0], 1) * left / budget.tries
         search.sweep(Pace(budget.reach, share, float(heat)))

@@ -70,6 +70,12 @@ def _owners(regions: Array) -> Array:
     return np.where((ones < others) == ((ones ^ others) & 1).astype(bool), ones, others)
 
 
+def _in_bundles(count: int, size: float, generator: np.random.Generator) -> Array:
+    """A random order in which runs of about this size stay together."""
+    bundles = (np.arange(count) / size).astype(np.int32)
+    return order_by_label(generator.permutation(count).astype(np.int32)[bundles], count)[0]
+
+
 def _to_districts(layout: Layout, quotas: Quotas, own: slice, districts: Array, far: Array, chance: Chance) -> Array:
     """The side of a quota between districts for each pooled end, or -1. `far` ends go first to other communities."""
     pairs, counts = quotas.between_districts
@@ -82,7 +88,7 @@ def _to_districts(layout: Layout, quotas: Quotas, own: slice, districts: Array, 
     runs = np.append(2 * owners + is_near, 2 * np.arange(len(left)) + 1)
     amounts, numbers = np.append(counts[sides // 2], left).astype(np.int64), np.append(sides, np.full(len(left), -1))
     order = np.argsort(runs, kind="stable")
-    ends = chance.generator("pooled ends").permutation(len(districts))
+    ends = _in_bundles(len(districts), quotas.bundle[0], chance.generator("pooled ends"))
     ends = ends[order_by_label((2 * (districts - first) + ~far)[ends].astype(np.int32), 2 * len(left))[0]]
     dealt = np.empty(len(ends), np.int32)
     dealt[ends] = np.repeat(numbers[order], amounts[order])
@@ -150,12 +156,12 @@ def _beyond_limit(edges: Array, groups: Array, sizes: Array) -> Array:
     return np.argsort(keys, kind="stable")[np.arange(len(keys)) >= np.repeat(starts + most, counts)]
 
 
-def match_ends(layout: Layout, received: list[Ends], chance: Chance, region: int) -> tuple[Wired, Array]:
+def match_ends(layout: Layout, received: list[Ends], bundle: float, chance: Chance, region: int) -> tuple[Wired, Array]:
     """The region's edges, and the place of each end that could not be given one."""
     sides, places = join(received)
     # Ends arrive group by group. Left so, pooled ones would be matched with their own group or the next.
     second = np.flatnonzero((sides >= 0) & (sides & 1 == 1))
-    halves = (np.flatnonzero(sides & 1 == 0), chance.generator("matching").permutation(second))
+    halves = (np.flatnonzero(sides & 1 == 0), second[_in_bundles(len(second), bundle, chance.generator("matching"))])
     count = int(sides.max(initial=0)) + 1
     matched = np.column_stack([places[half[order_by_label(sides[half], count)[0]]] for half in halves])
     edges, nodes = _localize(matched, layout, region)
