@@ -85,7 +85,9 @@ def measures(case: Case, edges: np.ndarray, released: Released | None, also: lis
         "clustering": graph.transitivity_avglocal_undirected(mode="zero"),
         "modularity": max(igraph_measures.modularity(edges, nodes, seed) for seed in range(runs)),
         "link AUC": igraph_measures.link_auc(edges, nodes),
-        "path length": igraph_measures.path_length(edges, nodes, min(nodes, FEW_PATH_SOURCES if large else PATH_SOURCES)),
+        "path length": igraph_measures.path_length(
+            edges, nodes, min(nodes, FEW_PATH_SOURCES if large else PATH_SOURCES)
+        ),
         "transitivity": graph.transitivity_undirected(),
         "assortativity": graph.assortativity_degree(),
     }

@@ -52,7 +52,9 @@ def sample(rows: Rows, degrees: Array, bands: Array, rates: Rates, chance: Chanc
     entries = np.arange(generator.random() / rates.edges, len(rows.neighbours), 1 / rates.edges).astype(np.int64)
     entries = entries[entries < len(rows.neighbours)]
     holders, others = np.searchsorted(rows.offsets, entries, side="right") - 1, rows.neighbours[entries]
-    lower = 2 * degrees[rows.first + holders].astype(np.int64) + (rows.first + holders > others) <= 2 * degrees[others].astype(np.int64)
+    lower = 2 * degrees[rows.first + holders].astype(np.int64) + (rows.first + holders > others) <= 2 * degrees[
+        others
+    ].astype(np.int64)
     holders, others = holders[lower], others[lower]
     searched = np.minimum(lengths[holders], _LONGEST_SEARCH)
     looked_up = np.arange(searched.sum()) + np.repeat(rows.offsets[holders] - offsets_of(searched)[:-1], searched)
@@ -65,9 +67,7 @@ def _linked(pairs: Shared, _: int, rows: Rows) -> Int32s:
     return np.flatnonzero(linked_pairs(rows, pairs.value)).astype(np.int32)
 
 
-def _means(
-    labels: Array, keys: Array, values: Array, weights: Array, k: int, noise: Noise, table: str
-) -> Array:
+def _means(labels: Array, keys: Array, values: Array, weights: Array, k: int, noise: Noise, table: str) -> Array:
     """Noisy weighted means of people's values. Labels in which under k have any share one mean, or else get 0."""
     counted = (values * weights, weights, values > 0, weights > 0)
     sums = np.array([np.bincount(labels, part, len(keys)) for part in counted])

@@ -110,7 +110,7 @@ def book_edges(accounts: MixingAccounts, edges: Array) -> None:
         for column in range(len(accounts.widths)):
             one, other = accounts.cells[edges[edge, 0], column], accounts.cells[edges[edge, 1], column]
             accounts.table[_pair_account(accounts, column, one, other), LACK] -= 1
-            accounts.table[column, LACK] -= (one == other)
+            accounts.table[column, LACK] -= one == other
 
 
 @hot

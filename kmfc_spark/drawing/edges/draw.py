@@ -15,7 +15,7 @@ from kmfc_spark.drawing.edges.goals import Mixed, coefficient_goals, degree_scor
 from kmfc_spark.drawing.edges.layout import Layout, in_drawing_order, lay_out
 from kmfc_spark.drawing.edges.placing import complete_cliques, fit_into_parts, place_nodes
 from kmfc_spark.drawing.edges.quotas import Quotas, excess_shares, set_quotas
-from kmfc_spark.drawing.edges.shaping import Budget, Goals, K, Nodes, mixed, mixing_accounts, shape
+from kmfc_spark.drawing.edges.shaping import Goals, Nodes, mixed, mixing_accounts, shape
 from kmfc_spark.drawing.edges.weights import Edges, weigh
 from kmfc_spark.drawing.edges.wiring import Ends, Wired, deal_ends, match_ends
 from kmfc_spark.facts.clusters import ClusterFacts
@@ -24,8 +24,8 @@ from kmfc_spark.spark.shards import Engine, Shards, join
 
 Value = TypeVar("Value")
 
-# For a graph of up to _SMALL edges, whose search takes a second at worst. Larger ones get less, down to a floor.
-_SMALL, _FULL_BUDGET, _LEAST_BUDGET = 100_000, Budget(reach=256, tries=K('TR', 12.0)), Budget(reach=K("LR", 96), tries=K("LTR", 3.0))
+# The most sweeps at an effort of 1: what a union of cliques needs, and more where that takes about a second.
+_SWEEPS, _SWEEPS_IF_SMALL, _SMALL_EDGES = 14, 40, 20_000
 # After so many attempts that left ends without an edge, degrees are lowered by twice as much.
 _PATIENCE = 3
 
@@ -70,7 +70,9 @@ def _deal(
     return deal_ends(plan.layout, quotas.value, plan.degrees, plan.cells[:, -1], levels, chance.given(region), region)
 
 
-def _match(sent: _Sent[_Plan], bundle: float, chance: Chance, region: int, received: list[Ends]) -> tuple[Wired, _Report]:
+def _match(
+    sent: _Sent[_Plan], bundle: float, chance: Chance, region: int, received: list[Ends]
+) -> tuple[Wired, _Report]:
     plan = sent.value
     wired, unmet = match_ends(plan.layout, received, bundle, chance.given(region), region)
     accounts = mixing_accounts(wired.edges, plan.cells[wired.places], plan.scores[wired.places], plan.widths)
@@ -81,7 +83,7 @@ def _finish(
     sent: _Sent[_Plan],
     goals: _Sent[Goals],
     weights: WeightFacts | None,
-    budget: Budget,
+    sweeps: int,
     chance: Chance,
     region: int,
     wired: Wired,
@@ -91,19 +93,13 @@ def _finish(
     own = layout.regions[groups] == region
     nodes = Nodes(plan.degrees[places], plan.scores[places], cells, groups, layout.communities[groups], own)
     wanted = wanted._replace(coefficients=wanted.coefficients[places])
-    edges = shape(wired.edges, nodes, plan.widths, wanted, budget, chance)
+    edges = shape(wired.edges, nodes, plan.widths, wanted, sweeps, chance)
     ends = plan.nodes[places][edges]
     if weights is None:
         return Edges(ends, np.zeros(0), np.zeros(0), np.zeros(0))
     agree = np.equal(*cells[edges.T, weights.column]) & (weights.column >= 0)
     levels = levels_of(groups[edges[:, 0]], groups[edges[:, 1]], layout.communities)
     return weigh(ends, levels, agree, weights, chance.generator("weights"))
-
-
-def _budget(edges: int, effort: float) -> Budget:
-    share = np.sqrt(min(1.0, _SMALL / max(edges, 1)))
-    reach, tries = (max(least, share * full) for least, full in zip(_LEAST_BUDGET, _FULL_BUDGET, strict=True))
-    return Budget(round(reach), float(effort * tries))
 
 
 def _wire(
@@ -136,8 +132,6 @@ def draw_edges(
         sent, quotas = _Sent(engine, plan), set_quotas(between, layout, links.triangles.embedded, luck)
         wired, reports = _wire(engine, sent, quotas, links.levels, layout.region_count, luck)
         unmet = join([report.unmet for report in reports])
-        if K("V", 0):
-            print("attempt", attempt, len(unmet), layout.region_count, lacking.sum())
         if len(unmet) == 0:
             break
         wired.free()
@@ -147,6 +141,6 @@ def draw_edges(
         links.triangles.embedded,
         mixing_goals(links, degrees, plan.cells, [report.mixed for report in reports]),
     )
-    budget = _budget(int(layout.volumes.sum()) // 2, effort)
-    finish = partial(_finish, sent, _Sent(engine, goals), links.weights, budget, luck)
+    sweeps = max(1, round(effort * (_SWEEPS_IF_SMALL if layout.volumes.sum() <= 2 * _SMALL_EDGES else _SWEEPS)))
+    finish = partial(_finish, sent, _Sent(engine, goals), links.weights, sweeps, luck)
     return DrawnEdges(wired.map(finish), targets.astype(np.int32))

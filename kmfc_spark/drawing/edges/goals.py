@@ -14,8 +14,7 @@ _FITTING_ROUNDS = 30
 # Keeps a fit going where the nodes have a value that the facts know nothing of.
 _TRACE = 1e-6
 # With less than half of their closure, hubs could not be the third corner of other nodes' triangles.
-import os
-_MOST_TILT = float(os.environ.get('TILT', 0.5))
+_MOST_TILT = 0.5
 
 
 class Mixed(NamedTuple):

@@ -18,8 +18,7 @@ _FITTING_ROUNDS = 12
 # Gives a group of which the facts know no edge somewhere to put its ends.
 _TRACE = 1e-3
 # The bundles of two sides do not line up, so about half as many edges end up between the same two groups.
-import os
-_LARGEST_BUNDLE = float(os.environ.get('BU', 16))
+_LARGEST_BUNDLE = 16
 
 
 class Quotas(NamedTuple):
@@ -183,4 +182,9 @@ def set_quotas(links: GroupLinks, layout: Layout, embedded: Array, chance: Chanc
     counts[local[firsts]] -= taken
     spare[donors] += 2 * taken
     pooled = PairCounts(np.concatenate((pooled.pairs, evening)), np.append(pooled.counts, np.ones(len(evening), int)))
-    return Quotas(PairCounts(pairs, counts), _with_insides(pooled, spare // 2), far_ends, np.array([_bundle(links, layout, embedded)]))
+    return Quotas(
+        PairCounts(pairs, counts),
+        _with_insides(pooled, spare // 2),
+        far_ends,
+        np.array([_bundle(links, layout, embedded)]),
+    )

@@ -1,7 +1,5 @@
 """One region's search: its share of the goals as accounts, and sweeps of trades until they are met."""
 
-import itertools
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -15,21 +13,17 @@ from kmfc_spark.drawing.edges.network import Network, count_triangles, edges_at_
 from kmfc_spark.drawing.edges.trading import Market, Pace, visit_all
 
 
-def K(name, default):
-    return type(default)(os.environ.get(name, default))
-
-
 class _Terms(NamedTuple):
     tolerance: float  # the lack, relative to the goal or on the scale of 0 to 1, at which a price reaches its ceiling
     ceiling: float
 
 
 # What analysts read off as one number (clustering, homophily) weighs more than the tables behind it, which are noisier.
-_BY_COMMUNITY, _BY_DEGREE = _Terms(0.05, K('CC', 1.0)), _Terms(0.1, K('BC', 0.5))
+_BY_COMMUNITY, _BY_DEGREE = _Terms(0.05, 1.0), _Terms(0.1, 0.5)
 _ASSORTATIVITY, _PAIR_OF_CELLS = _Terms(0.02, 2.0), _Terms(0.5, 0.5)
-_DEGREE_ASSORTATIVITY = _Terms(K("DT", 0.05), K("DC", 1.0))
+_DEGREE_ASSORTATIVITY = _Terms(0.05, 1.0)
 # Trades put edges into triangles of their own accord, so this price may go further below zero than above it.
-_EMBEDDED, _MOST_FOR_EMBEDDING = _Terms(0.04, 4.0), K('POS', 1.0)
+_EMBEDDED, _MOST_FOR_EMBEDDING = _Terms(0.04, 4.0), 1.0
 # That share is sampled, here and in the facts: these give a standard error of 0.008, and twice that is ignored.
 _SAMPLED_EDGES, _SAMPLING_ERROR = 4000, 0.015
 # It is sampled anew so many times in a sweep. With fewer, it swings about its goal.
@@ -37,14 +31,17 @@ _STRETCHES = 12
 # Goals under these count as these, or a graph with hardly any triangles would pay anything for each.
 _FEW_TRIANGLES_AN_END, _LOW_COEFFICIENT, _FEW_EDGES = 0.05, 0.01, 20
 # The search ends when prices are down to this share of their ceilings, or two sweeps lower them by less than _STALLED.
-_SETTLED, _STALLED = K("SET", 0.2), K("STALL", 0.03)
-# The share of its neighbours in its own community that a node may give up. With none, hubs' leaves close too few
-# triangles; with all, nodes drift to other communities, and modularity comes out a tenth too high.
-_LEEWAY = K("RHO", 0.2)
-# The first sweep tries this share of each node's edges, which is enough for most graphs. Later ones try ever more.
-_FIRST_SHARE = K("TS", 0.25)
-# From this sweep on, a trade may lose up to _HEAT while triangles are lacking, which undoes rings that should be cliques.
-_FIRST_WARM_SWEEP, _HEAT = K('FW', 4), K('HEAT', 2.0)
+_SETTLED, _STALLED = 0.3, 0.03
+# The share of its neighbours in its own community that a node may give up. With none, too few triangles close; with
+# all, nodes drift to other communities, and modularity comes out a tenth too high.
+_LEEWAY = 0.2
+# Most graphs need two or three light sweeps. Later ones grow more thorough, up to the second of these.
+_FIRST_PACE = Pace(tried_share=0.25, reach=96, givers=2, returns=4, heat=0.0)
+_LAST_PACE = Pace(tried_share=0.5, reach=512, givers=6, returns=16, heat=2.0)
+_SWEEPS_TO_LAST_PACE = 8
+# A graph whose triangles are still far off by this sweep is a union of cliques. It gets more leeway, and trades that
+# lose a little, which undo rings that should be cliques.
+_HARD_SWEEP, _MORE_LEEWAY = 4, 0.3
 
 
 class Nodes(NamedTuple):
@@ -64,9 +61,12 @@ class Goals(NamedTuple):
     mixing: MixingGoals
 
 
-class Budget(NamedTuple):
-    reach: int
-    tries: float  # for each edge end
+class _Strains(NamedTuple):
+    """How far a graph is from its goals, in tolerances."""
+
+    triangles: float
+    mixing: float
+    embedded: float
 
 
 def mixing_accounts(edges: Array, cells: Array, scores: Array, widths: Array) -> MixingAccounts:
@@ -143,15 +143,19 @@ class _Search:
         self.generator, self.state = chance.generator("visits"), chance.state("trades")
         network, self.visitors = _network(edges, nodes), np.flatnonzero(nodes.own).astype(np.int32)
         triangles, self.volumes = _open_triangles(nodes, goals.coefficients, count_triangles(network))
-        leeways = (_LEEWAY * edges_at_home(network) + self.generator.random(len(nodes.own))).astype(np.int32)
+        leeways = np.zeros(len(nodes.own), np.int32)
         self.market = Market(network, triangles, _open_mixing(edges, nodes, widths, goals.mixing), 0.0, leeways)
         self.wanted = np.average(goals.embedded[nodes.communities], weights=np.diff(network.offsets))
         self.embedded = self.first_embedded = embedded_share(network, _SAMPLED_EDGES, self.state)
         self.first_lack = self._coefficient_lack()
 
+    def allow(self, leeway: float) -> None:
+        allowed = leeway * edges_at_home(self.market.network)
+        self.market.leeways[:] += (allowed + self.generator.random(len(allowed))).astype(np.int32)
+
     def _coefficient_lack(self) -> float:
         triangles = self.market.triangles
-        return float(triangles.table[triangles.communities.min() :, LACK][self.volumes[triangles.communities.min() :] > 0].sum())
+        return float(triangles.table[triangles.communities.min() :, LACK].sum())
 
     def _embedding_strain(self) -> float:
         """Against the share that is due by now: it should reach its goal at the pace at which clustering does."""
@@ -159,11 +163,13 @@ class _Search:
         lack = self.wanted - ahead * (self.wanted - self.first_embedded) - self.embedded
         return float(lack - np.clip(lack, -_SAMPLING_ERROR, _SAMPLING_ERROR)) / _EMBEDDED.tolerance
 
-    def strains(self) -> tuple[float, float, float]:
-        """How far the triangles, the mixing and the embedded share are off, in tolerances."""
-        market = self.market
-        triangles = (_strains(market.triangles.table) * self.volumes).sum() / max(self.volumes.sum(), 1)
-        return triangles, _strains(market.mixing.table[: market.mixing.firsts[0]]).max(), abs(self._embedding_strain())
+    def strains(self) -> _Strains:
+        triangles, mixing = self.market.triangles, self.market.mixing
+        return _Strains(
+            (_strains(triangles.table) * self.volumes).sum() / max(self.volumes.sum(), 1),
+            _strains(mixing.table[: mixing.firsts[0]]).max(),
+            abs(self._embedding_strain()),
+        )
 
     def sweep(self, pace: Pace) -> None:
         # Group by group, which keeps the rows in the cache; the groups in random order, which keeps the prices fair.
@@ -182,22 +188,24 @@ class _Search:
         return np.column_stack((ones[ones < others], others[ones < others]))
 
 
-def shape(edges: Array, nodes: Nodes, widths: Array, goals: Goals, budget: Budget, chance: Chance) -> Array:
-    """The region's edges after trading."""
+def _pace(sweep: int, warmth: float) -> Pace:
+    along = min(sweep / _SWEEPS_TO_LAST_PACE, 1)
+    share, reach, givers, returns, _ = (1 - along) * np.array(_FIRST_PACE) + along * np.array(_LAST_PACE)
+    return Pace(float(share), round(reach), round(givers), round(returns), float(warmth * _LAST_PACE.heat))
+
+
+def shape(edges: Array, nodes: Nodes, widths: Array, goals: Goals, sweeps: int, chance: Chance) -> Array:
+    """The region's edges after at most so many sweeps of trades."""
     if len(edges) == 0:
         return edges
     search, totals = _Search(edges, nodes, widths, goals, chance), [np.inf, np.inf]
-    left = budget.tries
-    for number in itertools.count():
+    search.allow(_LEEWAY)
+    for sweep in range(sweeps):
         strains = search.strains()
         totals.append(sum(strains))
-        if K("V", 0):
-            m = search.market; nb = nodes.cells[:, -1].max() + 1
-            print(number, round(left,1), round(search._coefficient_lack()/goals.coefficients.sum(),3), np.round(strains, 2), np.round(m.triangles.table[:nb, 0] * m.triangles.table[:nb, 1] * 0.1, 2), np.round(_strains(m.mixing.table[: len(widths) + 1]), 2))
-        if left <= 0 or number > 0 and (max(strains) < _SETTLED or totals[-1] > (1 - _STALLED) * totals[-3]):
+        if sweep > 0 and (max(strains) < _SETTLED or totals[-1] > (1 - _STALLED) * totals[-3]):
             break
-        share = min(_FIRST_SHARE * (1 + number * K('GROW', 0.5)), K('MS', 1.0), left)
-        left -= share
-        heat = _HEAT * (number >= _FIRST_WARM_SWEEP) * min(strains[0], 1) * left / budget.tries
-        search.sweep(Pace(budget.reach, share, float(heat)))
+        if sweep == _HARD_SWEEP and strains.triangles > 1:
+            search.allow(_MORE_LEEWAY)
+        search.sweep(_pace(sweep, (sweep >= _HARD_SWEEP) * min(strains.triangles, 1) * (1 - (sweep + 1) / sweeps)))
     return search.edges()

@@ -28,21 +28,18 @@ from kmfc_spark.drawing.edges.network import Network, degree, entries, set_marks
 _GIVERS, _TAKERS, _VISITOR = 1, 2, 4
 # Added to `common` for the visitor and its neighbours, who cannot be takers.
 _LINKED = 1 << 15
-# A hub has more in common with everyone, also with the neighbour that it must give back. That one is picked as the
-# weakest of a few, so less than all of the usual number is held against it.
-_USUAL_SHARE = 0.7
 # Rows longer than so many reaches take part only now and then, so that a hub costs no more than its edges.
 _LONG_ROW = 4
-# So many members of the giver's group are compared, which is most of a usual group. A few are priced whatever they have
-# in common with the visitor, as they may serve the mixing; the others only if they have more than any before them.
-_TAKERS_COMPARED, _STRANGERS = 48, 6
-# Neighbours of the taker that are priced. Each costs a pass over its row.
-_RETURNS = 4
+# So many members of the giver's group are compared; with more, the same few are tried again and again. Some are priced
+# whatever they have in common with the visitor, as they may serve the mixing, and the others only if they lead so far.
+_TAKERS_COMPARED, _STRANGERS = 32, 6
 
 
 class Pace(NamedTuple):
-    reach: int  # entries of a neighbour's row that a visitor looks at
     tried_share: float  # of a node's edges, in a visit
+    reach: int  # entries of a neighbour's row that a visitor looks at
+    givers: int  # neighbours of the visitor, of which the weakest is the giver
+    returns: int  # neighbours of the taker that are priced
     heat: float  # the most that a trade may lose
 
 
@@ -144,14 +141,16 @@ def _replace(network: Network, node: int, old: int, new: int) -> None:
 
 
 @fused
-def _best_return(market: Market, scratch: _Scratch, pace: Pace, visitor: int, giver: int, taker: int, state: Array) -> int:
+def _best_return(
+    market: Market, scratch: _Scratch, pace: Pace, visitor: int, giver: int, taker: int, state: Array
+) -> int:
     """The best of a few of the taker's neighbours to give back, or -1 if none pays."""
     network, triangles, best, best_gain = market.network, market.triangles, -1, 1e-9 - pace.heat * uniform(state)
     lead = _price_shift(market, scratch, visitor, giver, taker)
     home, length, priced = network.communities[giver], degree(network, taker), 0
     at_home, turn = network.communities[visitor] == home, below(state, length)
     mixable = market.leeways[giver if at_home else taker] > 0
-    for step in range(min(length, 8 * _RETURNS) if lead.worth > best_gain else 0):
+    for step in range(min(length, 8 * pace.returns) if lead.worth > best_gain else 0):
         other = wide(network.neighbours[network.offsets[taker] + (turn + step - length * (turn + step >= length))])
         if scratch.marks[other] != _TAKERS or not (mixable or (network.communities[other] == home) == at_home):
             continue
@@ -165,13 +164,15 @@ def _best_return(market: Market, scratch: _Scratch, pace: Pace, visitor: int, gi
         if gain > best_gain and gain - overshoot(triangles, giver, rise) > best_gain:
             best, best_gain = other, gain
         priced += 1
-        if priced == _RETURNS:
+        if priced == pace.returns:
             break
     return best
 
 
 @hot
-def _try_trade(market: Market, scratch: _Scratch, pace: Pace, visitor: int, giver: int, taker: int, state: Array) -> bool:
+def _try_trade(
+    market: Market, scratch: _Scratch, pace: Pace, visitor: int, giver: int, taker: int, state: Array
+) -> bool:
     """Move the visitor from the giver to the taker, and one of the taker's neighbours back, if that pays."""
     network, marks, back = market.network, scratch.marks, -1
     set_marks(network, marks, giver, _GIVERS)
@@ -184,7 +185,12 @@ def _try_trade(market: Market, scratch: _Scratch, pace: Pace, visitor: int, give
         marks[back] = 0
         for node, sign in ((visitor, 1), (back, -1)):
             _shift(market, scratch, node, giver, taker, sign)
-        for node, old, new in ((visitor, giver, taker), (back, taker, giver), (giver, visitor, back), (taker, back, visitor)):
+        for node, old, new in (
+            (visitor, giver, taker),
+            (back, taker, giver),
+            (giver, visitor, back),
+            (taker, back, visitor),
+        ):
             _replace(network, node, old, new)
     set_marks(network, marks, giver, 0)
     set_marks(network, marks, taker, 0)
@@ -203,12 +209,9 @@ def _pick_taker(market: Market, common: Array, pace: Pace, visitor: int, giver: 
     network = market.network
     first, last = network.group_offsets[network.groups[giver]], network.group_offsets[network.groups[giver] + 1]
     span = min(last - first, _TAKERS_COMPARED)
-    first, total = min(max(first + below(state, last - first) - span // 2, first), last - span), 0
-    for member in range(np.uint64(first), np.uint64(first + span)):
-        total += common[member] * (common[member] < _LINKED)
-    usual = _USUAL_SHARE * total / (network.offsets[first + span] - network.offsets[first])
+    first = min(max(first + below(state, last - first) - span // 2, first), last - span)
     shared, turn, record = common[giver] & (_LINKED - 1), below(state, span), 0.0
-    best = _estimate(market, price, giver, shared - usual * degree(network, giver)) + (shared > 0) * market.embedding
+    best = _estimate(market, price, giver, 1.0 * shared) + (shared > 0) * market.embedding
     taker, best = giver, best + link_price(market.mixing, visitor, giver) - pace.heat * uniform(state)
     for step in range(span):
         member = wide(first + turn + step - span * (turn + step >= span))
@@ -216,7 +219,7 @@ def _pick_taker(market: Market, common: Array, pace: Pace, visitor: int, giver: 
         if shared >= _LINKED or (shared == 0 and step >= _STRANGERS):
             continue
         # Blurred, or a trade that does not pay would be tried again and again.
-        worth = _estimate(market, price, member, shared * (0.5 + uniform(state)) - usual * degree(network, member))
+        worth = _estimate(market, price, member, shared * 2 * uniform(state))
         if worth > record or step < _STRANGERS:
             record = max(record, worth)
             worth += link_price(market.mixing, visitor, member) + (shared > 0) * market.embedding
@@ -239,7 +242,7 @@ def _visit(market: Market, scratch: _Scratch, pace: Pace, visitor: int, state: A
         friends_price += triangle_price(market.triangles, wide(network.neighbours[entry]))
     for _ in range(tries):
         price, giver, least = triangle_price(market.triangles, visitor) + friends_price / looked, -1, np.inf
-        for _ in range(2):
+        for _ in range(pace.givers):
             friend = wide(network.neighbours[start + below(state, length)])
             shared = common[friend] & (_LINKED - 1)
             worth = _estimate(market, price, friend, 1.0 * shared) + (shared > 0) * market.embedding
