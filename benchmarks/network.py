@@ -45,27 +45,22 @@ def simple_edges(case: Case) -> np.ndarray:
 
 
 def categories(case: Case, released: Released | None) -> dict[str, np.ndarray]:
-    """Each column's codes, with numbers in the input's twelfths; -1 is missing."""
+    """Each column's codes, with numbers in the input's twelfths; 0 is missing."""
     found = {}
     for name, source in case.columns.items():
         cells = source
         if released is not None:
             cells = released.nodes[name if name in case.job.nodes.sensitive else f"{name}_synthetic"]
         if pa.types.is_string(source.type):
-            found[name] = pd.factorize(cells.to_pandas())[0]
+            found[name] = pd.factorize(cells.to_pandas())[0] + 1
             continue
         source, cells = (
             np.asarray((part.cast(pa.int32()) if pa.types.is_date(part.type) else part).cast(pa.float64()))
             for part in (source, cells)
         )
         cuts = np.unique(np.nanquantile(source, np.arange(1, 12) / 12, method="lower"))
-        found[name] = np.where(np.isnan(cells), -1, np.searchsorted(cuts, cells))
+        found[name] = np.where(np.isnan(cells), 0, 1 + np.searchsorted(cuts, cells))
     return found
-
-
-def homophily(edges: np.ndarray, codes: np.ndarray) -> float:
-    known = igraph.Graph(len(codes), edges[(codes[edges] >= 0).all(axis=1)])
-    return known.assortativity_nominal(np.maximum(codes, 0).tolist())
 
 
 def epidemic(edges: np.ndarray, nodes: int, chance: float) -> float:
@@ -92,7 +87,7 @@ def measures(case: Case, edges: np.ndarray, released: Released | None, also: lis
         "assortativity": graph.assortativity_degree(),
     }
     for name, codes in categories(case, released).items():
-        found[f"homophily of {name}"] = homophily(edges, codes)
+        found[f"homophily of {name}"] = graph.assortativity_nominal(codes.tolist())
         if found[f"homophily of {name}"] > 0.99:
             found[f"edges in 10,000 across {name}"] = 10_000 * np.not_equal(*codes[edges.T]).mean()
         if case.weights is not None:

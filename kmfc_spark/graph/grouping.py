@@ -129,7 +129,7 @@ def merge_small(rows: Rows, sizes: Array, least: int, most: int) -> Array:
 
 @kernel
 def pack_in_order(sizes: Array, least: int) -> Array:
-    """For each item, the first item of its run, when runs are closed at `least`. A short last run joins the one before."""
+    """For each item, the first of its run, when runs are closed at `least`. A short last run joins the one before."""
     leaders, leader, earlier, filled = np.empty(len(sizes), np.int64), 0, 0, 0
     for item in range(len(sizes)):
         if filled >= least:

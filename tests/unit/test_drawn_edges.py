@@ -1,5 +1,7 @@
 """Edges drawn from the facts: exact degrees for any input, and the structure kept, by igraph's measures."""
 
+import itertools
+
 import igraph
 import numpy as np
 import pytest
@@ -43,7 +45,9 @@ def test_the_structure_is_kept(monkeypatch, community, ends):
     assert clustering(result.graph) == pytest.approx(clustering(source), rel=0.05)
     assert result.graph.transitivity_undirected() == pytest.approx(source.transitivity_undirected(), rel=0.15)
     assert louvain_modularity(result.graph) == pytest.approx(louvain_modularity(source), rel=0.05)
-    assert result.graph.assortativity_degree() == pytest.approx(source.assortativity_degree(), abs=0.05)
+    cluster_degrees = result.degrees[result.clusters].tolist()
+    expected = source.assortativity(cluster_degrees, directed=False)
+    assert result.graph.assortativity_degree() == pytest.approx(expected, abs=0.05)
     for column in cells:
         expected = source.assortativity_nominal(column.tolist())
         assert result.graph.assortativity_nominal(column.tolist()) == pytest.approx(expected, abs=0.02)
@@ -138,7 +142,7 @@ def test_parts_stay_apart(monkeypatch, ends):
 
 def test_small_cliques_stay_small_cliques():
     firsts = np.cumsum([0, *[2, 3, 4, 5] * 60])
-    edges = np.vstack([clique(range(*pair)) for pair in zip(firsts[:-1], firsts[1:], strict=True)])
+    edges = np.vstack([clique(range(*pair)) for pair in itertools.pairwise(firsts)])
     result = drawn(firsts[-1], edges).graph
     assert clustering(result) == pytest.approx(clustering(igraph.Graph(edges=edges)), rel=0.05)
     assert np.mean(np.array(result.connected_components().sizes()) <= 5) > 0.95

@@ -33,6 +33,8 @@ _PATIENCE = 3
 class DrawnEdges(NamedTuple):
     edges: Shards[Edges]  # lazy: the search runs each time that they are read, unless they are kept
     degrees: Array  # by cluster
+    order: Array  # the nodes, group by group and region by region
+    groups: Array  # by node: the group that it was drawn in, as the facts number it
 
 
 class _Sent(Generic[Value]):
@@ -126,7 +128,8 @@ def draw_edges(
         targets, luck = lower_targets(targets, sizes, lacking), chance.given("attempt", attempt)
         degrees = targets[owners].astype(np.int32)
         groups = complete_cliques(placed, degrees, links._replace(groups=between), parts)
-        layout, nodes = lay_out(fit_into_parts(groups, degrees, sizes, parts), degrees, between.communities, parts)
+        groups = fit_into_parts(groups, degrees, sizes, parts)
+        layout, nodes = lay_out(groups, degrees, between.communities, parts)
         degrees, bands = degrees[nodes], degree_band_of(degrees[nodes], links.degree_bands)
         plan = _Plan(nodes, degrees, degree_scores(degrees), np.column_stack((cells[nodes], bands)), widths, layout)
         sent, quotas = _Sent(engine, plan), set_quotas(between, layout, links.triangles.embedded, luck)
@@ -143,4 +146,4 @@ def draw_edges(
     )
     sweeps = max(1, round(effort * (_SWEEPS_IF_SMALL if layout.volumes.sum() <= 2 * _SMALL_EDGES else _SWEEPS)))
     finish = partial(_finish, sent, _Sent(engine, goals), links.weights, sweeps, luck)
-    return DrawnEdges(wired.map(finish), targets.astype(np.int32))
+    return DrawnEdges(wired.map(finish), targets.astype(np.int32), nodes, np.argsort(numbers).astype(np.int32)[groups])

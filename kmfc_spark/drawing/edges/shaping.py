@@ -31,7 +31,7 @@ _STRETCHES = 12
 # Goals under these count as these, or a graph with hardly any triangles would pay anything for each.
 _FEW_TRIANGLES_AN_END, _LOW_COEFFICIENT, _FEW_EDGES = 0.05, 0.01, 20
 # The search ends when prices are down to this share of their ceilings, or two sweeps lower them by less than _STALLED.
-_SETTLED, _STALLED = 0.3, 0.03
+_SETTLED, _STALLED = 0.25, 0.03
 # The share of its neighbours in its own community that a node may give up. With none, too few triangles close; with
 # all, nodes drift to other communities, and modularity comes out a tenth too high.
 _LEEWAY = 0.2
@@ -72,7 +72,10 @@ class _Strains(NamedTuple):
 def mixing_accounts(edges: Array, cells: Array, scores: Array, widths: Array) -> MixingAccounts:
     """With no goals yet, so that each lack is minus what there is."""
     firsts = len(widths) + 1 + offsets_of(widths**2)
-    accounts = MixingAccounts(np.zeros((firsts[-1], 4)), cells, scores, firsts, widths)
+    # Unsigned numbers spare each look-up the test for a negative index.
+    accounts = MixingAccounts(
+        np.zeros((firsts[-1], 4)), cells.view(np.uint16), scores, firsts.astype(np.uint32), widths.astype(np.uint32)
+    )
     book_edges(accounts, edges)
     return accounts
 
@@ -124,7 +127,9 @@ def _open_triangles(nodes: Nodes, coefficients: Array, triangles: Array) -> tupl
         tables.append(_table((wanted - reached) * (volume > 0), scales, terms, volume / scales))
         volumes.append(volume)
     numbers = (len(tables[0]) + communities).astype(np.int32)
-    return TriangleAccounts(np.vstack(tables), bands, numbers, shares.astype(np.float32)), np.concatenate(volumes)
+    return TriangleAccounts(
+        np.vstack(tables), bands.view(np.uint32), numbers.view(np.uint32), shares.astype(np.float32)
+    ), np.concatenate(volumes)
 
 
 def _strains(table: Array) -> Array:
@@ -171,7 +176,8 @@ class _Search:
             abs(self._embedding_strain()),
         )
 
-    def sweep(self, pace: Pace) -> None:
+    def sweep(self, pace: Pace, is_first: bool) -> None:
+        """Any sweep but the first, which gives each node its turn, ends as soon as the goals are met."""
         # Group by group, which keeps the rows in the cache; the groups in random order, which keeps the prices fair.
         network = self.market.network
         turns = self.generator.permutation(len(network.group_offsets)).astype(np.int32)[network.groups[self.visitors]]
@@ -180,6 +186,8 @@ class _Search:
             price = min(_EMBEDDED.ceiling * max(self._embedding_strain(), -1), _MOST_FOR_EMBEDDING)
             visit_all(self.market._replace(embedding=float(price)), pace, stretch, self.state)
             self.embedded = embedded_share(network, _SAMPLED_EDGES, self.state)
+            if not is_first and max(self.strains()) < _SETTLED:
+                break
 
     def edges(self) -> Array:
         network = self.market.network
@@ -207,5 +215,6 @@ def shape(edges: Array, nodes: Nodes, widths: Array, goals: Goals, sweeps: int, 
             break
         if sweep == _HARD_SWEEP and strains.triangles > 1:
             search.allow(_MORE_LEEWAY)
-        search.sweep(_pace(sweep, (sweep >= _HARD_SWEEP) * min(strains.triangles, 1) * (1 - (sweep + 1) / sweeps)))
+        warmth = (sweep >= _HARD_SWEEP) * min(strains.triangles, 1) * (1 - (sweep + 1) / sweeps)
+        search.sweep(_pace(sweep, warmth), sweep == 0)
     return search.edges()

@@ -33,6 +33,8 @@ _LONG_ROW = 4
 # So many members of the giver's group are compared; with more, the same few are tried again and again. Some are priced
 # whatever they have in common with the visitor, as they may serve the mixing, and the others only if they lead so far.
 _TAKERS_COMPARED, _STRANGERS = 32, 6
+# A trade that promises less is not worth the time that it takes to price.
+_LEAST_PROMISE = 0.1
 
 
 class Pace(NamedTuple):
@@ -212,7 +214,7 @@ def _pick_taker(market: Market, common: Array, pace: Pace, visitor: int, giver: 
     first = min(max(first + below(state, last - first) - span // 2, first), last - span)
     shared, turn, record = common[giver] & (_LINKED - 1), below(state, span), 0.0
     best = _estimate(market, price, giver, 1.0 * shared) + (shared > 0) * market.embedding
-    taker, best = giver, best + link_price(market.mixing, visitor, giver) - pace.heat * uniform(state)
+    taker, best = giver, best + link_price(market.mixing, visitor, giver) + _LEAST_PROMISE - pace.heat * uniform(state)
     for step in range(span):
         member = wide(first + turn + step - span * (turn + step >= span))
         shared = common[member]
