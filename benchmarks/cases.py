@@ -23,6 +23,8 @@ def _read(table: Table) -> pd.DataFrame:
 
 
 def _typed(cells: pd.Series, kind: str) -> pa.Array:
+    if kind == "list":
+        return pa.array(cells).cast(pa.list_(pa.string()))
     if kind == "numeric":
         return pa.array(pd.to_numeric(cells).convert_dtypes(), from_pandas=True)
     return pa.array(cells, from_pandas=True).cast(pa.date32() if kind == "date" else pa.string())

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kmfc_spark.graph.pack import pack_hashed
-from kmfc_spark.input.snapshot import Column, Snapshot
+from kmfc_spark.input.snapshot import Column, ItemList, Snapshot
 from kmfc_spark.job.settings import Edges, Job, Nodes, Output, Privacy, Search
 from kmfc_spark.pipeline import draft_release
 from kmfc_spark.secret import Secret
@@ -54,11 +55,8 @@ def make_case(
     }
 
     def kinds(names):
-        types = {name: columns[name].type for name in names or {}}
-        return {
-            n: "categorical" if t == pa.string() else "date" if t == pa.date32() else "numeric"
-            for n, t in types.items()
-        }
+        known = {pa.string(): "categorical", pa.date32(): "date", pa.list_(pa.string()): "list"}
+        return {name: known.get(columns[name].type, "numeric") for name in names or {}}
 
     job = Job(
         nodes=Nodes(quasi_identifiers=kinds(quasi), sensitive=kinds(sensitive), synthetic=kinds(synthetic)),
@@ -79,7 +77,7 @@ def hashed_tables(case):
     """The nodes and the edges as `pack_hashed` takes them, and their snapshot."""
     roles = case.job.nodes or Nodes()
     quasi, sensitive, synthetic = (
-        tuple(Column(name, kind, (case.hierarchies or {}).get(name)) for name, kind in role.items())
+        tuple(Column(name, kind, (case.hierarchies or {}).get(name)) for name, kind in role.items() if kind != "list")
         for role in (roles.quasi_identifiers, roles.sensitive, roles.synthetic)
     )
     ids, listed = (
@@ -93,12 +91,18 @@ def hashed_tables(case):
     if case.edges is not None:
         weights = {} if case.weights is None else {"weight": np.asarray(case.weights, float)}
         edges = pa.table({"src": ids[case.edges[:, 0]], "dst": ids[case.edges[:, 1]], **weights})
+    lists = {name: case.columns[name] for name, kind in roles.synthetic.items() if kind == "list"}
+    entries = [
+        pa.table({"person": ids[np.asarray(pc.list_parent_indices(own))], "item": own.flatten()})
+        for own in lists.values()
+    ]
     snapshot = Snapshot(
         nodes=None,
         node_count=case.node_count,
         quasi_identifiers=quasi,
         sensitive=sensitive,
         synthetic=synthetic,
+        lists=tuple(ItemList(name, table, len(table)) for name, table in zip(lists, entries, strict=True)),
         edges=None,
         edge_rows=0 if edges is None else len(edges),
         locate_dangling=str,
@@ -110,7 +114,9 @@ def hashed_tables(case):
 
 def pack_case(case):
     nodes, edges, snapshot = hashed_tables(case)
-    return pack_hashed(MemoryEngine(), nodes, nodes.schema, edges, snapshot, case.job)
+    return pack_hashed(
+        MemoryEngine(), nodes, nodes.schema, edges, snapshot, case.job, [own.entries for own in snapshot.lists]
+    )
 
 
 def release(case, key=b"key", step=lambda _: contextlib.nullcontext(), earlier=None):

@@ -8,6 +8,9 @@ from kmfc_spark import audit
 from kmfc_spark.attempt import open_attempt
 from kmfc_spark.clustering.find import Step
 from kmfc_spark.counting.columns import count_columns
+from kmfc_spark.counting.lists.count import count_list
+from kmfc_spark.counting.lists.sorting import sort_lists
+from kmfc_spark.drawing.lists.draw import draw_lists
 from kmfc_spark.drawing.values import draw_values
 from kmfc_spark.facts.facts import Facts
 from kmfc_spark.graph.pack import PackedGraph, pack
@@ -22,7 +25,7 @@ from kmfc_spark.secret import Secret
 from kmfc_spark.series.membership import cluster_rows, next_membership
 from kmfc_spark.series.migration import Format1State
 from kmfc_spark.series.newcomers import cluster_newcomers
-from kmfc_spark.series.past import State, recall
+from kmfc_spark.series.past import State, recall, tastes_of
 from kmfc_spark.series.position import read_state
 from kmfc_spark.storage import files
 from kmfc_spark.storage.record import InputRecord
@@ -68,19 +71,23 @@ def draft_release(
 
     `earlier` is the state that the series' last release left, if there is one.
     """
-    k, mode = job.privacy.k, edge_mode(graph, job, secret)
+    k, noise = job.privacy.k, secret.lasting_noise
+    graph, lists = sort_lists(graph, tastes_of(earlier), k, noise)
+    mode = edge_mode(graph, job, secret)
     past = recall(earlier, graph, job.privacy, secret)
     found = cluster_newcomers(graph, past, job, secret, step)
     with step("count"):
         membership = next_membership(graph, past, found, job.privacy, secret)
         rows, row_bounds = cluster_rows(graph, past, found, membership, k)
-        columns = count_columns(graph, past.columns, k, secret.lasting_noise)
+        columns = count_columns(graph, past.columns, k, noise)
         clusters, links, membership = mode.count(past, membership, columns)
-        facts = Facts(clusters, rows, row_bounds, membership.is_old, columns.facts, links)
+        held = [count_list(own, columns, k, noise) for own in lists]
+        facts = Facts(clusters, rows, row_bounds, membership.is_old, columns.facts, links, held)
     with step("draw"):
         values = draw_values(facts, secret, job.search.effort)
         edges = mode.make(facts, values, membership)
-        return assemble(graph, job, secret, past, found, membership, facts, values, edges)
+        nodes = draw_lists(facts, values, secret, job.search.effort)
+        return assemble(graph, job, secret, past, found, membership, lists, facts, nodes, edges)
 
 
 def verify(spark: SparkSession, path: str, k: int | None, l: int | None, t: float | None) -> audit.Verdict:

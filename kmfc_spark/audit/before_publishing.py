@@ -12,7 +12,7 @@ import pandas as pd
 from pyspark.sql.functions import broadcast
 from pyspark.sql.types import StringType
 
-from kmfc_spark.audit import files, ranges, series, sets, state, verifier, weights
+from kmfc_spark.audit import files, lists, ranges, series, sets, state, verifier, weights
 from kmfc_spark.audit.batches import to_arrow
 from kmfc_spark.audit.holders import Holders, count_holders
 from kmfc_spark.audit.members import with_people
@@ -77,6 +77,8 @@ def gate(
         measures = check_sensitive(members, tallies.domains, promise, snapshot.node_count, faults)
         if promise.columns.weights:
             _check_weights(members, release, snapshot, job, draft, faults)
+    for name, entries, rows in snapshot.lists:
+        lists.check_holders(release.nodes.frame, name, files.whole_if_small(entries, rows), promise.asked.k, faults)
     return replace(
         verifier.measured(release, clusters, measures),
         failures=faults.lines(),

@@ -68,7 +68,8 @@ def node_columns(promise: Promise) -> Expected:
     for role in promise.columns.sensitive:
         band = role.row_names if role.is_range and has_synthetic else ()
         expected += [(name, _KINDS[role.kind]) for name in (*band, role.name)]
-    return expected + [(role.synthetic_name, _KINDS[role.kind]) for role in promise.columns.synthetic]
+    expected += [(role.synthetic_name, _KINDS[role.kind]) for role in promise.columns.synthetic]
+    return expected + [(f"{name}_synthetic", [ArrayType(StringType())]) for name in promise.columns.lists]
 
 
 def edge_columns(promise: Promise) -> Expected:

@@ -50,24 +50,24 @@ class Layout(NamedTuple):
         return cls(list(filter(is_number, listed)), [c for c in listed if not is_number(c)], is_format_1)
 
 
-def _quoted(name: str) -> str:
+def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
 def number(name: str, role: Role) -> str:
-    return f"unix_date({_quoted(name)})" if role.kind == "date" else _quoted(name)
+    return f"unix_date({quoted(name)})" if role.kind == "date" else quoted(name)
 
 
 def converted(name: str, stored_type: str | None, wanted_type: str) -> str:
     """SQL for a column in another type. One that is not stored is null."""
     if stored_type == wanted_type:
-        return _quoted(name)
+        return quoted(name)
     is_number = {stored_type, wanted_type} == {"bigint", "double"}
-    return f"try_cast({_quoted(name) if is_number else 'NULL'} AS {wanted_type}) AS {_quoted(name)}"
+    return f"try_cast({quoted(name) if is_number else 'NULL'} AS {wanted_type}) AS {quoted(name)}"
 
 
 def _set(column: Listed) -> str:
-    name = _quoted(column.role.name)
+    name = quoted(column.role.name)
     if column.part == "synthetic":
         return f"array('{POOLED}')"
     if column.part == "row":
@@ -97,11 +97,11 @@ def published_cells(nodes: DataFrame, layout: Layout) -> DataFrame:
     ranges = [(role, *role.row_names) for role, part, _ in layout.numbers if part != "synthetic"]
     of_rows = [name for role, part, _ in (*layout.numbers, *layout.texts) if part == "row" for name in role.row_names]
     # What a hash of the arrays would miss: doubles do not tell all longs apart, and xxhash64 skips a null in a set.
-    longs = [_quoted(name) for name in of_rows if types[name] == "bigint"]
-    longs += [f"size({_quoted(name)})" for name in of_rows if types[name].startswith("array")]
-    longs += [f"int(isnull({_quoted(name)}))" for name in of_rows if types[name] == "string"]
+    longs = [quoted(name) for name in of_rows if types[name] == "bigint"]
+    longs += [f"size({quoted(name)})" for name in of_rows if types[name].startswith("array")]
+    longs += [f"int(isnull({quoted(name)}))" for name in of_rows if types[name] == "string"]
     made_numbers = [number(_made_up(c), c.role) for c in layout.numbers if not layout.is_format_1]
-    made_texts = ["NULL" if c.part == "sensitive" or layout.is_format_1 else _quoted(_made_up(c)) for c in layout.texts]
+    made_texts = ["NULL" if c.part == "sensitive" or layout.is_format_1 else quoted(_made_up(c)) for c in layout.texts]
     cells = nodes.selectExpr(
         "id",
         "cluster",

@@ -96,6 +96,8 @@ def _needs_the_input(promise: Promise) -> Iterator[str]:
         yield "That ranges, sets and labels covered their people's true values when written (needs the input)."
     if promise.format_version > 1:
         yield f"That every named value, range and band rests on {asked.k} people or more (needs the input)."
+    if columns.lists:
+        yield f"That every item of a list has {asked.k} holders, and no list is unusually long (needs the input)."
     if columns.sensitive and not promise.is_later:
         yield "How close the clusters' true sensitive values are, and the limits on edits (need the input)."
     if columns.weights and asked.structure == "edit":

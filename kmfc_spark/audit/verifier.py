@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
-from kmfc_spark.audit import domains, files, format1, ranges, sets, weights
+from kmfc_spark.audit import domains, files, format1, lists, ranges, sets, weights
 from kmfc_spark.audit.domains import Domain
 from kmfc_spark.audit.files import Table
 from kmfc_spark.audit.holders import Holders
@@ -93,6 +93,8 @@ def open_release(folder: Folder, promise: Promise, faults: Faults, *, is_staged:
     if nodes is None or (edges is None and promise.columns.edges):
         return None
     check_order(nodes, edges, faults, has_dense_ids=promise.format_version > 1)
+    for name in promise.columns.lists:
+        lists.check_form(nodes.frame, name, faults)
     return Release(promise, Layout.of(promise), nodes, edges) if nodes.rows else None
 
 

@@ -11,11 +11,13 @@ from pyspark.sql import functions as F
 
 from kmfc_spark.cli.summary import SERIES_LABELS, of_advice
 from kmfc_spark.clustering.find import forecast
+from kmfc_spark.counting.lists.sorting import longest_kept
 from kmfc_spark.errors import PromiseError
 from kmfc_spark.graph.pack import PackedGraph, pack
 from kmfc_spark.input.column_profiles import PLACEHOLDERS
 from kmfc_spark.input.reading import read_snapshot
 from kmfc_spark.input.snapshot import Snapshot
+from kmfc_spark.input.things import find_things
 from kmfc_spark.job.names import some
 from kmfc_spark.job.settings import Job
 from kmfc_spark.release.advice import advise
@@ -53,7 +55,7 @@ def run(spark: SparkSession, job: Job) -> str:
         sections = {
             "Input": list(_input(snapshot, graph, job)),
             "Risk today, with only the ids removed": list(_risk(snapshot, graph, job.privacy.k)),
-            "Worth a look": list(_doubts(graph, job.privacy.k)),
+            "Worth a look": [*_doubts(graph, job.privacy.k), *_doubts_of_things(graph, job)],
         }
         report = "".join("\n  ".join([title, *lines]) + "\n\n" for title, lines in sections.items() if lines)
         try:
@@ -94,6 +96,13 @@ def _input(snapshot: Snapshot, graph: PackedGraph, job: Job) -> Iterator[str]:
         yield f"{role}: {some((column.name for column in columns), 20) or 'none'}"
     if snapshot.synthetic:
         yield f"made up only: {some((column.name for column in snapshot.synthetic), 20)}"
+    for own in graph.lists:
+        holders, longest = own.items.counts[:-1], longest_kept(own.lengths, job.privacy.k)
+        named = holders[holders >= job.privacy.k]
+        yield (
+            f"list `{own.name}`: {holders.sum():,} entries of {len(holders):,} items; {len(named):,} items with "
+            f"{named.sum():,} entries have k holders, and lists are cut to {longest:,}"
+        )
     yield f"dropped, as the job does not list them: {some(snapshot.dropped_columns, 200) or 'none'}"
 
 
@@ -119,6 +128,20 @@ def _doubts(graph: PackedGraph, k: int) -> Iterator[str]:
             yield f"{twins:,} of the values of `{column.name}` differ from another only in case, and count toward l"
         if pc.any(pc.is_in(lowered, pa.array(PLACEHOLDERS))).as_py():
             yield f"`{column.name}` has a value like n/a, which counts toward l unless `missing` lists it"
+
+
+def _doubts_of_things(graph: PackedGraph, job: Job) -> Iterator[str]:
+    """Things that are taken for people, and people who are taken for things."""
+    snapshot = graph.snapshot
+    if job.edges and snapshot.edges is not None:
+        names = [job.edges.source, job.edges.target]
+        if things := find_things(snapshot.edges, names):
+            yield things.advice(names)
+    for own, (_, entries, _) in zip(graph.lists, snapshot.lists, strict=True):
+        if not (own.items.counts[:-1] >= job.privacy.k).any():
+            yield f"no item of `{own.name}` has k holders, so every list will be empty"
+        elif entries.selectExpr("item AS source_id").join(snapshot.nodes, "source_id", "left_anti").isEmpty():
+            yield f"every item of `{own.name}` is also a person's id. Items are named: if they are people, use [edges]"
 
 
 def _outlook(spark: SparkSession, snapshot: Snapshot, graph: PackedGraph, job: Job) -> Iterator[str]:

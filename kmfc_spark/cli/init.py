@@ -1,5 +1,6 @@
 """`kmfc init`: a commented job file for tables that have none yet."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import MISSING, fields, replace
@@ -17,9 +18,10 @@ from kmfc_spark.input.columns import find_columns
 from kmfc_spark.input.documents import GRAPH_FORMATS
 from kmfc_spark.input.opening import explained, format_at
 from kmfc_spark.input.source import Source
+from kmfc_spark.input.things import Things, find_things
 from kmfc_spark.job import job_from_dict
 from kmfc_spark.job.names import by_position, position_of, words_of
-from kmfc_spark.job.settings import MAX_COLUMNS, ROW_COUNT, Edges, Nodes
+from kmfc_spark.job.settings import MAX_COLUMNS, ROW_COUNT, Edges, ListTable, Nodes, Table
 
 _ROLE_SECTIONS = {
     "quasi-identifier": (
@@ -111,11 +113,25 @@ def _tables(
         named_ends = [edges.source, edges.target] * ((edges.source, edges.target) != (Edges.source, Edges.target))
         edges, source = opened(spark, edges, named_ends, cleanup)
         ends, id_pick, reason = ends_and_id(source, find_columns(source, named_ends), node_source, candidates)
-        edge_lines = list(_edge_lines(edges, source, ends, reason))
+        names = [name_of(source, end) for end in ends]
+        with explained(source.label):
+            pairs = source.rows(ends).where("fault = 0").selectExpr("string(c0) AS src", "string(c1) AS dst")
+            things = find_things(pairs, names)
+        edge_lines = list(_list_lines(edges, names, things) if things else _edge_lines(edges, source, ends, reason))
     if nodes and node_source:
         nodes = replace(nodes, id=False if id_pick is None else name_of(node_source, id_pick))
         yield from _node_lines(nodes, propose([profile for profile in profiles if profile.pick != id_pick], chosen))
     yield from edge_lines
+
+
+def _list_lines(edges: Edges, names: Sequence[str], things: Things) -> Iterator[str]:
+    person, item = names[things.person], names[1 - things.person]
+    table = ListTable(**{key.name: getattr(edges, key.name) for key in fields(Table)}, person=person, item=item)
+    name = re.sub(r"[_ ]+(id|ID)$|Id$", "", item) if position_of(item) is None else ""
+    yield from ("", f"[lists.{_key(name or 'items')}]")
+    yield f"# These seem to be people and things: {things.reason}. Items that k people hold are published by name."
+    yield "# If both are people, this section must be [edges], with `source` and `target` for `person` and `item`."
+    yield from _settings(table, {"person": "", "item": ""})
 
 
 def _edge_lines(edges: Edges, source: Source, ends: Sequence[int], reason: str) -> Iterator[str]:
@@ -167,7 +183,9 @@ def _settings(section: Any, notes: Mapping[str, str]) -> Iterator[str]:
         default = {} if setting.default is MISSING else setting.default
         if setting.name in notes or value != default:
             note = notes.get(setting.name)
-            value = _as_written(value) if value and setting.name in ("id", "source", "target") else value
+            value = (
+                _as_written(value) if value and setting.name in ("id", "source", "target", "person", "item") else value
+            )
             yield f"{setting.name} = {_toml(value)}" + (f"  # {note}" if note else "")
 
 

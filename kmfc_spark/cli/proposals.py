@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from kmfc_spark.input.cells.forms import PROBLEMS, Form
 from kmfc_spark.input.column_profiles import ColumnProfile
-from kmfc_spark.job.names import release_clashes, sounds_like_id, words_of
+from kmfc_spark.job.names import SyntheticKind, release_clashes, sounds_like_id, words_of
 from kmfc_spark.job.settings import Kind
 
 _IDENTIFYING_WORDS = {
@@ -43,11 +43,15 @@ _HOLDERS_OF_A_CODE = 4
 _MOST_CATEGORIES = 64
 # Each quasi-identifier coarsens the others, and past this many most ranges and sets tell little.
 _MOST_QUASI_IDENTIFIERS = 8
+_PEOPLE_WORDS = {
+    *("friend", "follower", "following", "follow", "contact", "neighbor", "neighbour", "mention", "recipient"),
+    *("children", "parent", "relative", "colleague", "connection", "link", "people", "author", "coauthor"),
+}
 
 
 class Proposal(NamedTuple):
     name: str
-    kind: Kind
+    kind: SyntheticKind
     role: Literal["quasi-identifier", "sensitive", "synthetic", "left out"]
     reason: str
     # Words that this reading takes for missing values.
@@ -96,6 +100,8 @@ def _narrowed(proposals: Sequence[Proposal]) -> list[Proposal]:
 
 def _propose(profile: ColumnProfile, is_chosen: bool) -> Proposal:
     name = profile.name.strip()
+    if profile.is_array or (_is_delimited(profile) and not is_chosen):
+        return _propose_list(profile)
     if not profile.is_plain:
         return Proposal(name, "categorical", "left out", "it is not text, numbers or dates")
     kind, missing, obstacle = _kind(profile)
@@ -111,6 +117,20 @@ def _propose(profile: ColumnProfile, is_chosen: bool) -> Proposal:
     if (kind == "categorical" and profile.distinct > _MOST_CATEGORIES) or _mostly_differs(profile, kind):
         return Proposal(name, kind, "synthetic", f"{values}: too many for people to share", missing)
     return Proposal(name, kind, "quasi-identifier", values, missing)
+
+
+def _is_delimited(profile: ColumnProfile) -> bool:
+    is_contact = any(profile.shapes.get(shape) for shape in ("email", "web address", "phone"))
+    return profile.shapes.get("list", 0) * 4 > profile.known and not is_contact and _kind(profile)[0] == "categorical"
+
+
+def _propose_list(profile: ColumnProfile) -> Proposal:
+    """An item that k people hold is published as it is, so a list of people must not pass for one of things."""
+    name, words = profile.name.strip(), words_of(profile.name)
+    words |= {word.removesuffix(ending) for word in words for ending in ("s", "es")}
+    if words & (_IDENTIFYING_WORDS | _PEOPLE_WORDS) or any(map(sounds_like_id, words)):
+        return Proposal(name, "list", "left out", "a list, but its items may be people, and would be named")
+    return Proposal(name, "list", "synthetic", "a list: items that k people hold are named, so they must not be people")
 
 
 def _kind(profile: ColumnProfile) -> tuple[Kind, Sequence[str], str]:

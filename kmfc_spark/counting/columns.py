@@ -31,7 +31,7 @@ _POOLING_ROUNDS = 12
 
 class CountedColumns(NamedTuple):
     facts: ColumnFacts
-    # No fact: (people, mixed columns), for counting links.
+    # No fact: (people, mixed columns), for counting links and lists.
     mixed_cells: Array
 
 
@@ -125,6 +125,6 @@ def count_columns(graph: PackedGraph, columns: Columns, k: int, noise: Noise) ->
     facts = ColumnFacts(scales[:first], scales[first:last], scales[last:-1], scales[-1], layout, np.zeros(0))
     if not columns.listed:
         return CountedColumns(facts, np.zeros((graph.node_count, 0), np.int16))
-    parts = cells.collect(partial(_count, layout, facts.mixed[: None if graph.rows else 0]))
+    parts = cells.collect(partial(_count, layout, facts.mixed[: None if graph.rows or graph.lists else 0]))
     tables = _noisy_tables(layout, np.array([part.tables for part in parts]).sum(axis=0), scales, k, noise)
     return CountedColumns(facts._replace(tables=tables), np.concatenate([part.mixed_cells for part in parts]))

@@ -88,14 +88,16 @@ def _count_start(drawing: _Drawing, shard: int, rows: ClusterRows) -> tuple[Clus
     return rows, _start(drawing, shard, rows).tables.excess
 
 
+def jittered(targets: Array, chance: Chance) -> Array:
+    """Else two releases would differ in just the cells of the one person who joined, left or changed."""
+    errors = chance.generator("jitter").uniform(-1, 1, targets.shape) * np.sqrt(3)
+    return np.asarray(targets + errors * np.minimum(SPREAD + _JITTER * np.sqrt(targets), targets / 2))
+
+
 def _targets(facts: ColumnFacts, node_count: int, jitter: bool, chance: Chance) -> Array:
     parts = [*(scale.counts for scale in facts.listed), *np.split(facts.tables, facts.layout.offsets[1:-1])]
     targets = np.concatenate([part * node_count / max(part.sum(), 1) for part in parts])
-    if jitter:
-        # Else two releases would differ in just the cells of the one person who joined, left or changed.
-        errors = chance.generator("jitter").uniform(-1, 1, len(targets)) * np.sqrt(3)
-        targets += errors * np.minimum(SPREAD + _JITTER * np.sqrt(targets), targets / 2)
-    return targets
+    return jittered(targets, chance) if jitter else targets
 
 
 class _Goal(NamedTuple):

@@ -7,11 +7,13 @@ import numpy as np
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.errors import KmfcError
 from kmfc_spark.evaluation.alignment import Aligned, align
+from kmfc_spark.evaluation.answers.lists import compare_list
 from kmfc_spark.evaluation.answers.network import measure_network
 from kmfc_spark.evaluation.answers.regression import regressions
 from kmfc_spark.evaluation.answers.tables import compare_tables, sensitive_distributions
 from kmfc_spark.evaluation.attacks.control import choose_sample, describe_control, hold_out
 from kmfc_spark.evaluation.attacks.controlled import attack_links, attack_people
+from kmfc_spark.evaluation.attacks.lists import attack_list
 from kmfc_spark.evaluation.attacks.reidentification import match_from_seeds, reidentify
 from kmfc_spark.evaluation.attacks.sensitive import guess_from_rows
 from kmfc_spark.evaluation.attacks.series import attack_series
@@ -34,11 +36,14 @@ def measure(graph: PackedGraph, runs: Sequence[LatestRun], job: Job) -> Metrics:
     Any runs before that one are the earlier releases of its series.
     """
     random, record = np.random.default_rng(SEED), runs[-1].record
-    aligned = align(graph, of_run(runs[-1]), scales_of(graph, job.privacy.k))
+    published = of_run(runs[-1])
+    aligned = align(graph, published, scales_of(graph, job.privacy.k))
     utility: dict[str, Answer] = {}
     edges, communities = None, np.zeros(graph.node_count, np.int32)
     answers = compare_tables(aligned, SEED)
     answers["regression"] = regressions(aligned)
+    if graph.lists:
+        answers["lists"] = {own.name: compare_list(aligned, published, own) for own in graph.lists}
     if graph.rows is not None:
         edges = compare_edges(aligned)
         utility, network_answers, communities = measure_network(aligned, random)
@@ -77,6 +82,8 @@ def run_attacks(
         attacks |= attack_people(experiment, random)
     except KmfcError as error:
         problem = str(error)
+    if on_lists := [attack for own in graph.lists if (attack := attack_list(graph, own, job, random))]:
+        attacks["nearest_list"] = max(on_lists, key=lambda attack: attack["added"] or 0)
     if edges is not None and graph.edge_count:
         attacks |= reidentify(aligned, k, random) | attack_links(
             edges.inferable / graph.edge_count, graph.edge_count, experiment

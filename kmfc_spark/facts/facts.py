@@ -6,6 +6,7 @@ from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.facts.clusters import ClusterFacts, ClusterRows
 from kmfc_spark.facts.columns import ColumnFacts
 from kmfc_spark.facts.links import LinkFacts
+from kmfc_spark.facts.lists import ListFacts
 from kmfc_spark.spark.shards import Shards
 
 
@@ -17,3 +18,4 @@ class Facts(NamedTuple):
     is_old: Array  # by cluster: an earlier release wrote its row
     columns: ColumnFacts
     links: LinkFacts | None  # None unless edges are drawn
+    lists: list[ListFacts]  # their families are the last of the synthetic columns

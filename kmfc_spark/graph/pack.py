@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from kmfc_spark.arrays.adjacency import Rows, edges_once
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.columns.profile import Profile
 from kmfc_spark.errors import JobError
+from kmfc_spark.graph.entries import PackedList, pack_list
 from kmfc_spark.graph.people import Attributes, People, pack_people
 from kmfc_spark.graph.simple import Cleaning, pack_edges
 from kmfc_spark.input.snapshot import Snapshot
@@ -42,6 +43,7 @@ class PackedGraph:
     attributes: Shards[Attributes]
     people: Shards[People]  # the same, as codes
     rows: Shards[Rows] | None  # None without an edge table
+    lists: list[PackedList]
     bounds: Array
     hashes: Array  # by person: xxhash64(source_id), ascending
     value_hashes: Array  # by person: of their quasi-identifiers and sensitive values
@@ -64,6 +66,10 @@ class PackedGraph:
     def edge_count(self) -> int:
         return int(self.degrees.sum(dtype=np.int64)) // 2
 
+    @property
+    def entry_count(self) -> int:
+        return sum(int(own.lengths.sum(dtype=np.int64)) for own in self.lists)
+
     def simple_edges(self) -> DataFrame:
         """Each edge once: `src` and `dst` as xxhash64(source_id), and `weight` if there is one."""
         hashes, weighted = self.engine.share(self.hashes), self.weighted
@@ -78,11 +84,21 @@ class PackedGraph:
 
 
 def pack_hashed(
-    engine: Engine, nodes: DataFrame, schema: pa.Schema, edges: DataFrame | None, snapshot: Snapshot, job: Job
+    engine: Engine,
+    nodes: DataFrame,
+    schema: pa.Schema,
+    edges: DataFrame | None,
+    snapshot: Snapshot,
+    job: Job,
+    entries: Sequence[DataFrame] = (),
 ) -> PackedGraph:
-    """Pack tables whose ids are hashed, as `pack_people` and `pack_edges` take them. `schema` is that of `nodes`."""
+    """Pack tables whose ids are hashed, as `pack_people`, `pack_edges` and `pack_list` take them.
+
+    `schema` is that of `nodes`, and `entries` has a table for each of the snapshot's lists.
+    """
     listed = [*snapshot.quasi_identifiers, *snapshot.sensitive, *snapshot.synthetic]
-    count = shard_count(2 * snapshot.edge_rows, snapshot.node_count * (len(listed) + _CELLS_OF_A_PERSON))
+    cells = snapshot.node_count * (len(listed) + _CELLS_OF_A_PERSON) + sum(own.rows for own in snapshot.lists)
+    count = shard_count(2 * snapshot.edge_rows, cells)
     people = pack_people(engine, nodes, schema, snapshot, count)
     if len(shared := people.hashes[1:][people.hashes[1:] == people.hashes[:-1]]):
         raise _SharedHashes(shared.tolist())
@@ -91,12 +107,17 @@ def pack_hashed(
         graph = pack_edges(people, edges, job.edges)
         _refuse_bad_edges(graph.cleaning, snapshot, job.edges)
         counts = {name: getattr(graph.cleaning, name) for name in ("loops", "merged_repeats", "one_way", "dangling")}
+    lists = [pack_list(people, own.name, table) for own, table in zip(snapshot.lists, entries, strict=True)]
+    _refuse_unknown_people(lists)
     columns = [[column.name, column.kind, column.hierarchy and dict(column.hierarchy)] for column in listed]
-    content = json.dumps([columns, people.digests, graph and graph.digests], sort_keys=True)
+    content = json.dumps(
+        [columns, people.digests, graph and graph.digests, {own.name: own.digests for own in lists}], sort_keys=True
+    )
     return PackedGraph(
         attributes=people.attributes,
         people=people.people,
         rows=graph.rows if graph else None,
+        lists=lists,
         bounds=people.bounds,
         hashes=people.hashes,
         value_hashes=people.value_hashes,
@@ -119,6 +140,15 @@ def _refuse_bad_edges(cleaning: Cleaning, snapshot: Snapshot, edges: Edges) -> N
         raise JobError(f"repeated edges' values of {edges.weight!r} add up to more than a double holds")
 
 
+def _refuse_unknown_people(lists: Sequence[PackedList]) -> None:
+    for own in lists:
+        if own.dangling:
+            raise JobError(
+                f"{own.dangling:,} rows of [lists.{own.name}] are of people who are not in [nodes]. See that `person` "
+                'and `id` name the right columns, or set dangling = "drop" there to leave these rows out.'
+            )
+
+
 def _value_hash(snapshot: Snapshot) -> str:
     """SQL for a hash of a person's quasi-identifiers and sensitive values, whatever the order of the columns."""
     listed = zip(snapshot.quasi_identifiers + snapshot.sensitive, snapshot.nodes.columns[1:], strict=False)
@@ -134,9 +164,12 @@ def _without(snapshot: Snapshot, hashes: list[int]) -> Snapshot:
     nodes, edges = snapshot.nodes.where(f"xxhash64(source_id) NOT IN ({listed})"), snapshot.edges
     if edges is not None:
         edges = edges.where(f"xxhash64(src) NOT IN ({listed}) AND xxhash64(dst) NOT IN ({listed})")
+    lists = tuple(
+        own._replace(entries=own.entries.where(f"xxhash64(source_id) NOT IN ({listed})")) for own in snapshot.lists
+    )
     count = nodes.count()
     counts = {**snapshot.counts, "people_left_out_as_their_ids_share_a_hash": snapshot.node_count - count}
-    return replace(snapshot, nodes=nodes, node_count=count, edges=edges, counts=counts)
+    return replace(snapshot, nodes=nodes, node_count=count, edges=edges, lists=lists, counts=counts)
 
 
 def _pack(engine: Engine, snapshot: Snapshot, job: Job) -> PackedGraph:
@@ -146,8 +179,9 @@ def _pack(engine: Engine, snapshot: Snapshot, job: Job) -> PackedGraph:
     edges = snapshot.edges
     if edges is not None:
         edges = edges.selectExpr("xxhash64(src) AS src", "xxhash64(dst) AS dst", *edges.columns[2:])
+    entries = [own.entries.selectExpr("xxhash64(source_id) AS person", "item") for own in snapshot.lists]
     try:
-        return pack_hashed(engine, nodes, to_arrow_schema(nodes.schema), edges, snapshot, job)
+        return pack_hashed(engine, nodes, to_arrow_schema(nodes.schema), edges, snapshot, job, entries)
     except _SharedHashes as shared:
         return _pack(engine, _without(snapshot, *shared.args), job)
 

@@ -26,6 +26,7 @@ _SHAPES = {
     "ip address": r"^\d{1,3}(\.\d{1,3}){3}$",
     "leading zero": r"^0\d+$",
     "whole": r"^[+-]?\d+(\.0+)?$",
+    "list": r"^\[.*\]$|\S ?[|;] ?\S|[^\s\d],[^\s\d]",
     "bad bytes": r"\x00",
     "too long": rf"(?s)^.{{{MAX_FIELD_LENGTH + 1}}}",
 }
@@ -49,6 +50,7 @@ class ColumnProfile(NamedTuple):
     rows: int
     # False for a list, a map or a struct.
     is_plain: bool = False
+    is_array: bool = False  # of plain values
     known: int = 0
     distinct: int = 0
     characters: int = 0
@@ -71,7 +73,16 @@ def profile_columns(source: Source, cleanup: ExitStack) -> list[ColumnProfile]:
             cells[pick] = f"hex(c{pick})"
     if not cells:
         raise JobError(f"{source.label} has no column of text, numbers or dates.")
-    profiles = [ColumnProfile(name, pick, records.cells, pick in cells) for pick, name in enumerate(source.columns)]
+    profiles = [
+        ColumnProfile(
+            name,
+            pick,
+            records.cells,
+            pick in cells,
+            pick not in cells and bool(field_for(source, pick, "", name, "list")),
+        )
+        for pick, name in enumerate(source.columns)
+    ]
     for found in _count(rows.where("fault = 0"), [cells.get(profile.pick, "null") for profile in profiles], source):
         profiles[found.pick] = profile = profiles[found.pick]._replace(
             known=found.known,

@@ -10,9 +10,11 @@ from kmfc_spark.input.evidence import confirm_first_two_are_ends
 from kmfc_spark.input.source import Source
 from kmfc_spark.input.text.layout import named_ends
 from kmfc_spark.job.names import (
+    SyntheticKind,
     by_position,
     glob_matches,
     is_glob,
+    list_clashes,
     matching,
     natural_order,
     position_of,
@@ -21,7 +23,7 @@ from kmfc_spark.job.names import (
     sounds_like_id,
     suggestion,
 )
-from kmfc_spark.job.settings import MAX_COLUMNS, ROW_COUNT, Edges, Job, Kind, Nodes
+from kmfc_spark.job.settings import MAX_COLUMNS, ROW_COUNT, Edges, Job, ListTable, Nodes
 
 _NO_HEADER = " It has no header: give a position, as in source = 1, or name the columns with `columns`."
 
@@ -35,8 +37,10 @@ class Wanted(NamedTuple):
     alias: str
 
 
-def header_names(table: Nodes | Edges) -> list[str]:
+def header_names(table: Nodes | Edges | ListTable) -> list[str]:
     """The names by which a text file's header is known."""
+    if isinstance(table, ListTable):
+        return [table.person, table.item]
     if isinstance(table, Edges):
         return [table.source, table.target, *([table.weight] if table.weight and table.weight != ROW_COUNT else [])]
     return [name for name in (table.id, *table.listed) if name and not is_glob(name)]
@@ -56,6 +60,13 @@ def edge_columns(source: Source, edges: Edges) -> list[Wanted]:
     _refuse_unclear(source)
     found = _in_edge_list(source, names) if source.format == "edgelist" else names
     return list(map(Wanted, find_columns(source, found), names, roles, ("src", "dst", "weight")))
+
+
+def list_columns(source: Source, table: ListTable) -> list[Wanted]:
+    names = header_names(table)
+    roles: tuple[Role, ...] = ("edge end", "categorical")
+    _refuse_unclear(source)
+    return list(map(Wanted, find_columns(source, names), names, roles, ("source_id", "item")))
 
 
 def _in_edge_list(source: Source, names: Sequence[str]) -> list[str]:
@@ -88,7 +99,7 @@ def _refuse_unclear(source: Source) -> None:
 
 def _id_name(source: Source, nodes: Nodes, job: Job) -> list[str]:
     """None is needed without edges. But a column like `user_id` may show that several rows are one person."""
-    if nodes.id != "id" or job.edges or source.places("id"):
+    if nodes.id != "id" or job.edges or job.lists or source.places("id"):
         return [nodes.id] if nodes.id else []
     listed = set(chain.from_iterable(matching(nodes.listed, source.columns)))
     if ids := [name for pick, name in enumerate(source.columns) if sounds_like_id(name) and pick not in listed]:
@@ -108,9 +119,9 @@ def node_columns(source: Source, nodes: Nodes, job: Job) -> list[Wanted]:
     id_name = _id_name(source, nodes, job)
     picks = _find(source, [*id_name, *(name for name in listed if name not in globs)], problems)
     named = set(picks.values())
-    claimed: dict[int, tuple[str, str, Kind]] = {}
+    claimed: dict[int, tuple[str, str, SyntheticKind]] = {}
 
-    def resolve(kinds: Mapping[str, Kind], prefix: str) -> list[Wanted]:
+    def resolve(kinds: Mapping[str, SyntheticKind], prefix: str) -> list[Wanted]:
         found = []
         for name, kind in kinds.items():
             if name not in globs:
@@ -129,7 +140,12 @@ def node_columns(source: Source, nodes: Nodes, job: Job) -> list[Wanted]:
                     found.append(match)
                 elif use != [prefix, kind]:
                     problems.append(f"`{glob}` and `{name}` both match `{match[1]}`: list that column by its name.")
-        return [Wanted(*column, f"{prefix}{slot}") for slot, column in enumerate(found)]
+        plain, lists = ([column for column in found if (column[-1] == "list") == is_list] for is_list in (False, True))
+        return [
+            Wanted(*column, f"{mark}{slot}")
+            for mark, own in ((prefix, plain), ("l", lists))
+            for slot, column in enumerate(own)
+        ]
 
     roles = [resolve(nodes.quasi_identifiers, "q"), resolve(nodes.sensitive, "s"), resolve(nodes.synthetic, "y")]
     if (count := sum(map(len, roles))) > MAX_COLUMNS:
@@ -170,7 +186,7 @@ def _glob_problems(source: Source, roles: Sequence[Sequence[Wanted]], nodes: Nod
     """What the job file's own checks could not see before the globs were resolved."""
     kinds: list[dict] = [{column.name: column.role for column in role} for role in roles]
     quasi_identifiers, sensitive, _ = kinds
-    problems = release_clashes(*kinds)
+    problems = release_clashes(*kinds) + list_clashes(job.lists, chain(*kinds))
     if sum(map(len, kinds)) < sum(map(len, roles)):
         problems.append(f"{source.label} has two columns of one name among those that a glob matches: rename one.")
     limits = job.privacy.t if isinstance(job.privacy.t, Mapping) else {}

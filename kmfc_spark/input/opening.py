@@ -16,7 +16,7 @@ from kmfc_spark.input.columnar import ColumnarSource
 from kmfc_spark.input.source import FrameSource, Source
 from kmfc_spark.input.text.source import TextSource
 from kmfc_spark.input.versions import VERSIONED, pinned, provider_of
-from kmfc_spark.job.settings import Edges, Table
+from kmfc_spark.job.settings import Edges, Nodes, Table
 from kmfc_spark.spark.failures import is_passing, known_cause
 from kmfc_spark.storage import files
 
@@ -75,7 +75,7 @@ def open_source(
         elif format in documents.FORMATS:
             listing.pattern(label)
             return documents.DocumentSource(spark, format, table, wanted, label)
-        elif format == "edgelist" and section == "nodes":
+        elif format == "edgelist" and isinstance(table, Nodes):
             raise JobError(f"{label} is named like an edge list: set `format` under [nodes].")
         else:
             return TextSource(listing.load(spark, "text", listing.pattern(label)), format, table, wanted, label)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from kmfc_spark.job.settings import Kind
 
@@ -20,6 +20,14 @@ class Column:
     kind: Kind
     # Each value's labels, from the value itself to the root; all have the same length and the same root.
     hierarchy: Mapping[str, tuple[str, ...]] | None = None
+
+
+class ItemList(NamedTuple):
+    """`entries` has `source_id`, which is a node's, and `item`: strings that are never null. Rows may repeat."""
+
+    name: str
+    entries: DataFrame
+    rows: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +47,7 @@ class Snapshot:
     quasi_identifiers: tuple[Column, ...]
     sensitive: tuple[Column, ...]
     synthetic: tuple[Column, ...] = ()
+    lists: tuple[ItemList, ...] = ()
     edges: DataFrame | None
     edge_rows: int
     # Says in which files and columns the edges to unknown nodes are. It reads the input again, and raises a

@@ -6,20 +6,20 @@ from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import combinations
 
-from kmfc_spark.job.names import glob_matches, is_glob, release_clashes, suggestion
+from kmfc_spark.job.names import glob_matches, is_glob, list_clashes, release_clashes, suggestion
 from kmfc_spark.job.settings import MAX_COLUMNS, ROW_COUNT, Edges, Job, Nodes, Table
 from kmfc_spark.storage.files import is_local
 
 
 def conflicts(job: Job, refused: Collection[str]) -> Iterator[str]:
     """`refused` has the keys that hold their default only because their value was bad: nothing follows from those."""
-    for section, table in (("nodes", job.nodes), ("edges", job.edges)):
-        if table:
-            yield from (f"[{section}] {problem}" for problem in _table_conflicts(table))
+    for section, table in job.tables.items():
+        yield from (f"[{section}] {problem}" for problem in _table_conflicts(table))
     if job.edges:
         yield from _edge_conflicts(job.edges)
         if job.nodes and job.nodes.id is False:
             yield "[nodes] needs an `id`, as the edges refer to it."
+    yield from _list_conflicts(job)
     if not {"nodes.quasi_identifiers", "nodes.sensitive", "nodes.synthetic"} & set(refused):
         if job.nodes:
             yield from _column_conflicts(job.nodes)
@@ -53,6 +53,18 @@ def _edge_conflicts(edges: Edges) -> Iterator[str]:
         yield f'[edges] weight = "{ROW_COUNT}" adds up the rows: remove `combine`.'
 
 
+def _list_conflicts(job: Job) -> Iterator[str]:
+    nodes = job.nodes or Nodes()
+    for name, table in job.lists.items():
+        if table.person.casefold() == table.item.casefold():
+            yield f"[lists.{name}] person and item must be different columns."
+    if job.lists and nodes.id is False:
+        yield "[nodes] needs an `id`, as the lists refer to it."
+    yield from list_clashes(job.lists, nodes.listed)
+    if nodes.item_separator and "list" not in nodes.synthetic.values():
+        yield '[nodes] `item_separator` is for a "list" under [nodes.synthetic].'
+
+
 def _column_conflicts(nodes: Nodes) -> Iterator[str]:
     listed = nodes.listed
     if len(listed) > MAX_COLUMNS:
@@ -76,7 +88,7 @@ def _column_conflicts(nodes: Nodes) -> Iterator[str]:
 
 
 def _idle_settings(job: Job) -> Iterator[str]:
-    if job.nodes and not job.edges and not job.nodes.listed:
+    if job.nodes and not job.edges and not job.lists and not job.nodes.listed:
         yield "The job would publish nothing: list columns under [nodes.quasi_identifiers], or add [edges]."
     sensitive = job.nodes.sensitive if job.nodes else {}
     for name in job.privacy.t if isinstance(job.privacy.t, Mapping) else ():
@@ -95,7 +107,7 @@ def _is_among(name: str, listed: Collection[str]) -> bool:
 
 def _overlaps(job: Job) -> Iterator[str]:
     written = {"[output] path": job.output.path, "[output] private": job.output.private}
-    read = {"[nodes] path": job.nodes and job.nodes.path, "[edges] path": job.edges and job.edges.path}
+    read = {f"[{section}] path": table.path for section, table in job.tables.items()}
     if job.nodes:
         read |= {f"[nodes.hierarchies] {name}": file for name, file in job.nodes.hierarchies.items()}
     places = [(name, _steps(location)) for name, location in (written | read).items() if location]

@@ -77,7 +77,10 @@ def job_from_dict(
     """
     draft = _Draft()
     for section, entries in mapping.items():
-        draft.read_section(section, entries, Path(base_dir))
+        if section == "lists":
+            draft.read_lists(entries, Path(base_dir))
+        else:
+            draft.read_section(section, entries, Path(base_dir))
     for override in overrides:
         draft.override(override)
     for key, location in (("path", output), ("private", private)):
@@ -105,8 +108,18 @@ class _Draft:
     def refused(self) -> Collection[str]:
         return self.problems.keys()
 
+    def read_lists(self, lists: Any, base: Path) -> None:
+        if not isinstance(lists, Mapping) or not all(isinstance(entries, Mapping) for entries in lists.values()):
+            self.problems["lists"] = "Each list has a section with its name, such as [lists.films]."
+            return
+        for name, entries in lists.items():
+            if str(name).strip():
+                self.read_section(f"lists.{name}", entries, base)
+            else:
+                self.problems["lists"] = "A list needs a name, as in [lists.films]."
+
     def read_section(self, section: str, entries: Any, base: Path) -> None:
-        if section not in KEYS:
+        if _kind(section) not in KEYS or section == "lists":
             hint = _home_of(section) or suggestion(str(section), KEYS)
             self.problems[section] = f"`{section}` is not a section of a job file.{hint}"
         elif not isinstance(entries, Mapping):
@@ -118,13 +131,13 @@ class _Draft:
 
     def read_key(self, section: str, key: str, value: Any, base: Path) -> None:
         name = f"{section}.{key}"
-        if key not in KEYS[section]:
-            hint = _home_of(key) or suggestion(str(key), KEYS[section])
+        if key not in KEYS[_kind(section)]:
+            hint = _home_of(key) or suggestion(str(key), KEYS[_kind(section)])
             self.problems[name] = f"[{section}] has no key `{key}`.{hint}"
             return
         try:
             # One key at a time, so that the good ones can still be checked against each other.
-            value = getattr(SECTIONS[section](**{key: value}), key)
+            value = getattr(SECTIONS[_kind(section)](**{key: value}), key)
         except ValidationError as refusal:
             self.problems[name] = "\n".join(_problem_lines(section, refusal))
             return
@@ -140,10 +153,12 @@ class _Draft:
     def override(self, override: str) -> None:
         name, equals, written = override.partition("=")
         section, key, column = [*name.strip().split(".", 2), "", ""][:3]
+        if section == "lists" and key.strip():
+            section, (key, _, column) = f"lists.{key}", column.partition(".")
         if not equals or not key:
             self.problems[override] = f"--set {name} must have the form section.key=value, such as privacy.k=10."
             return
-        declared = KEYS.get(section, {}).get(key)
+        declared = KEYS.get(_kind(section), {}).get(key)
         is_text = any(option in TEXTS for option in (declared, *get_args(declared)))
         value = _typed(written, as_text=is_text or key == "hierarchies")
         keys = self.sections.get(section, {})
@@ -163,9 +178,9 @@ class _Draft:
         def lacks(section: str, key: str) -> bool:
             return key not in self.sections.get(section, {}) and f"{section}.{key}" not in self.problems
 
-        tables = [section for section in ("nodes", "edges") if section in self.sections]
+        tables = [section for section in self.sections if _kind(section) in ("nodes", "edges", "lists")]
         if not tables:
-            yield "The job names no input: add [nodes], [edges] or both. `kmfc init` proposes a job file."
+            yield "The job names no input: add [nodes], [edges] or [lists.NAME]. `kmfc init` proposes a job file."
         for section in tables:
             if section not in supplied and lacks(section, "path") and lacks(section, "table"):
                 yield f"[{section}] needs a `path` or a `table`."
@@ -175,7 +190,13 @@ class _Draft:
 
     def job(self) -> Job:
         sections: Sections = {"output": {}, **self.sections}
-        return Job(**{name: SECTIONS[name](**keys) for name, keys in sections.items()})
+        made = {name: SECTIONS[_kind(name)](**keys) for name, keys in sections.items()}
+        lists = {name.removeprefix("lists."): made.pop(name) for name in sections if _kind(name) == "lists"}
+        return Job(**made, lists=lists)
+
+
+def _kind(section: str) -> str:
+    return "lists" if str(section).startswith("lists.") else section
 
 
 def _problem_lines(section: str, refusal: ValidationError) -> Iterator[str]:
@@ -186,7 +207,7 @@ def _problem_lines(section: str, refusal: ValidationError) -> Iterator[str]:
 
 
 def _home_of(key: str) -> str:
-    homes = [f"[{section}]" for section, keys in KEYS.items() if key in keys]
+    homes = [f"[{section.replace('lists', 'lists.NAME')}]" for section, keys in KEYS.items() if key in keys]
     return f" It belongs under {' or '.join(homes)}." if homes else ""
 
 

@@ -9,6 +9,8 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 Kind = Literal["numeric", "date", "categorical"]
+# What is published only as made-up values may also be a list of items.
+SyntheticKind = Literal["numeric", "date", "categorical", "list"]
 
 
 def fold(name: str) -> str:
@@ -74,7 +76,7 @@ def some(names: Iterable[str], shown: int = 8) -> str:
 
 
 def release_clashes(
-    quasi_identifiers: Mapping[str, Kind], sensitive: Mapping[str, Kind], synthetic: Mapping[str, Kind]
+    quasi_identifiers: Mapping[str, str], sensitive: Mapping[str, str], synthetic: Iterable[str]
 ) -> list[str]:
     """A problem for each column name that the release would hold twice. Spark ignores letter case."""
     owners = defaultdict(list, {own: [f"its own `{own}`"] for own in ("id", "cluster")})
@@ -93,3 +95,13 @@ def release_clashes(
         for name, sources in owners.items()
         if len(sources) > 1
     ]
+
+
+def list_clashes(lists: Iterable[str], columns: Iterable[str]) -> list[str]:
+    """A problem for each table of a list whose name, or whose column in the release, is taken."""
+    taken, problems = {name.lower() for name in columns}, []
+    for name in lists:
+        if {name.lower(), f"{name}_synthetic".lower()} & taken:
+            problems.append(f"[lists.{name}] has the name of a listed column or of another list: give it another.")
+        taken.add(name.lower())
+    return problems

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict
 from pydantic.dataclasses import dataclass
 
-from kmfc_spark.job.names import Kind
+from kmfc_spark.job.names import Kind, SyntheticKind
 from kmfc_spark.job.values import (
     ByColumn,
     ColumnName,
@@ -88,7 +88,8 @@ class Nodes(Table):
     id: IdColumn = "id"
     quasi_identifiers: Kinds = field(default_factory=dict)
     sensitive: Kinds = field(default_factory=dict)
-    synthetic: Kinds = field(default_factory=dict)
+    synthetic: ByColumn[Annotated[SyntheticKind, one_of(SyntheticKind)]] = field(default_factory=dict)
+    item_separator: Separator | None = None
     hierarchies: ByColumn[Location] = field(default_factory=dict)
 
     @property
@@ -104,6 +105,15 @@ class Edges(Table):
     weight: ColumnName | None = None
     combine: Annotated[Combine, one_of(Combine)] = "sum"
     direction: Annotated[Direction, one_of(Direction)] = "either"
+    dangling: Annotated[Dangling, one_of(Dangling)] = "error"
+
+
+@dataclass(frozen=True, kw_only=True, config=_CHECKED)
+class ListTable(Table):
+    """A list, as a table with a row for each person and item."""
+
+    person: ColumnName = "person"
+    item: ColumnName = "item"
     dangling: Annotated[Dangling, one_of(Dangling)] = "error"
 
 
@@ -158,6 +168,7 @@ class Output:
 class Job:
     nodes: Nodes | None = None
     edges: Edges | None = None
+    lists: Mapping[Text, ListTable] = field(default_factory=dict)
     privacy: Privacy = field(default_factory=Privacy)
     search: Search = field(default_factory=Search)
     output: Output
@@ -165,7 +176,25 @@ class Job:
     @property
     def input_paths(self) -> list[str | None]:
         """None stands for a table that has no path."""
-        return [table.path for table in (self.nodes, self.edges) if table]
+        return [table.path for table in self.tables.values()]
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        """By section."""
+        tables = {"nodes": self.nodes, "edges": self.edges} | {f"lists.{name}": own for name, own in self.lists.items()}
+        return {section: table for section, table in tables.items() if table}
+
+    @property
+    def has_lists(self) -> bool:
+        return bool(self.lists or (self.nodes and "list" in self.nodes.synthetic.values()))
 
 
-SECTIONS: Mapping[str, type] = {"nodes": Nodes, "edges": Edges, "privacy": Privacy, "search": Search, "output": Output}
+# Of "lists" there is one for each list: [lists.NAME].
+SECTIONS: Mapping[str, type] = {
+    "nodes": Nodes,
+    "edges": Edges,
+    "lists": ListTable,
+    "privacy": Privacy,
+    "search": Search,
+    "output": Output,
+}

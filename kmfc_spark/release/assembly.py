@@ -4,7 +4,8 @@ import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.clustering.find import Clustering
-from kmfc_spark.drawing.values import Values
+from kmfc_spark.counting.lists.sorting import SortedList
+from kmfc_spark.drawing.lists.draw import DrawnNodes
 from kmfc_spark.facts.facts import Facts
 from kmfc_spark.graph.pack import PackedGraph
 from kmfc_spark.job.settings import Job
@@ -16,6 +17,7 @@ from kmfc_spark.series.ledger import NONE, ledger_table
 from kmfc_spark.series.membership import Membership, published_rules
 from kmfc_spark.series.memory import remember, terms_of
 from kmfc_spark.series.past import Past
+from kmfc_spark.spark.shards import Shards
 
 
 def _degree_changes(graph: PackedGraph, membership: Membership, degrees: Array, by_rank: bool) -> dict[str, int]:
@@ -33,8 +35,9 @@ def assemble(
     past: Past,
     found: Clustering | None,
     membership: Membership,
+    lists: list[SortedList],
     facts: Facts,
-    values: Values,
+    nodes: Shards[DrawnNodes],
     made: MadeEdges,
 ) -> Draft:
     ids, rules, ledger = draw_ids(facts, secret), published_rules(past, found), membership.ledger
@@ -47,13 +50,14 @@ def assemble(
     figures = Figures(counts=counts, convergence={})
     if found is not None:
         figures |= {"convergence": found.figures["convergence"], "wolves": found.figures["wolves"]}  # type: ignore[typeddict-item]
+    tastes = {own.name: own.splits for own in lists}
     return Draft(
-        nodes=node_table(facts, values.shards, ids),
+        nodes=node_table(facts, nodes, ids),
         edges=None if made.edges is None else edge_table(made.edges, graph.weighted, ids),
         mapping=mapping_table(graph, membership.nodes_of(graph.node_count), ids),
         weights=None if made.witness is None else witness_table(made.witness, ids),
         people=ledger_table(graph.engine, ledger._replace(cluster=cluster_ids, degree=degrees.astype(np.int32))),
-        memory=remember(past.columns, rules, found.prices if found else past.prices).model_dump(),
+        memory=remember(past.columns, rules, found.prices if found else past.prices, tastes).model_dump(mode="json"),
         terms=terms_of(past.columns, rules, job.privacy.k, secret.lasting_noise, not past.is_first),
         figures=figures,
     )

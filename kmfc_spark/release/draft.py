@@ -91,6 +91,7 @@ def columns_of(job: Job, snapshot: Snapshot) -> Columns:
         quasi_identifiers=roles(snapshot.quasi_identifiers),
         sensitive=roles(snapshot.sensitive),
         synthetic=roles(snapshot.synthetic),
+        lists=tuple(own.name for own in snapshot.lists),
         edges=snapshot.edges is not None,
         weights=snapshot.edges is not None and job.edges is not None and job.edges.weight is not None,
     )

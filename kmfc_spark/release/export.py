@@ -1,6 +1,7 @@
 """`kmfc export`: a release's plain values as CSV or GraphML. It streams on one machine, without Spark's executors."""
 
 import codecs
+import json
 import re
 import tempfile
 from collections.abc import Callable, Iterator
@@ -94,7 +95,14 @@ def _plain_pieces(folder: Folder, manifest: Manifest, numbering: dict[str, np.nd
         for name in numbering.keys() & plain.column_names[:2]:
             places = pa.array(np.searchsorted(numbering[name], plain[name]))
             plain = plain.set_column(plain.column_names.index(name), name, places)
-        yield plain
+        yield pa.table(list(map(_as_text, plain.columns)), plain.column_names)
+
+
+def _as_text(cells: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Neither format has lists, and an item may hold any separator. So a list is written as JSON."""
+    if not pa.types.is_list(cells.type):
+        return cells
+    return pa.array([json.dumps(items, ensure_ascii=False) for items in cells.to_pylist()], pa.string())
 
 
 def _write_csv(path: Path, pieces: Pieces) -> None:

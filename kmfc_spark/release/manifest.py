@@ -57,6 +57,8 @@ class Columns(_Part):
     quasi_identifiers: tuple[Role, ...]
     sensitive: tuple[Role, ...]
     synthetic: tuple[Role, ...] = ()
+    # Each is published as NAME_synthetic.
+    lists: tuple[str, ...] = ()
     edges: bool
     weights: bool
 

@@ -57,8 +57,8 @@ def _plain_names(names: Sequence[str], manifest: Manifest) -> dict[str, str]:
     dropped = {name for role in replaced for name in role.row_names}
     kept = [name for name in names if name not in dropped]
     taken = {name.lower() for name in kept}
-    made_up = (*columns.quasi_identifiers, *columns.synthetic)
-    renamed = {role.synthetic_name: role.name for role in made_up if role.name.lower() not in taken}
+    made_up = [*(role.name for role in (*columns.quasi_identifiers, *columns.synthetic)), *columns.lists]
+    renamed = {f"{name}_synthetic": name for name in made_up if name.lower() not in taken}
     return {name: renamed.get(name, name) for name in kept}
 
 

@@ -16,7 +16,7 @@ from kmfc_spark.arrays.runs import offsets_of
 from kmfc_spark.arrays.typed import Float64s, Int64s
 from kmfc_spark.columns.profile import from_numbers
 from kmfc_spark.drawing.edges import Edges
-from kmfc_spark.drawing.values import DrawnValues
+from kmfc_spark.drawing.lists.draw import DrawnNodes
 from kmfc_spark.facts.columns import ColumnFacts, Scale
 from kmfc_spark.facts.facts import Facts
 from kmfc_spark.graph.pack import PackedGraph
@@ -48,7 +48,7 @@ def draw_ids(facts: Facts, chance: Chance) -> Ids:
     return Ids(np.concatenate(runs).astype(np.int32), chance.permutation(len(facts.clusters.sizes), "cluster ids"))
 
 
-def _node_schema(facts: ColumnFacts) -> pa.Schema:
+def _node_schema(facts: ColumnFacts, lists: int) -> pa.Schema:
     def ends(scale: Scale) -> list[tuple[str, pa.DataType]]:
         return [(f"{scale.name}_{end}", scale.type) for end in ("min", "max") if scale.histogram is not None]
 
@@ -58,17 +58,18 @@ def _node_schema(facts: ColumnFacts) -> pa.Schema:
         fields.append((f"{scale.name}_synthetic", scale.type))
     for scale in facts.sensitive:
         fields += [*ends(scale), (scale.name, scale.type)]
-    return pa.schema([*fields, *((f"{scale.name}_synthetic", scale.type) for scale in facts.synthetic)])
+    types = [scale.type for scale in facts.synthetic[: len(facts.synthetic) - lists]] + [pa.list_(pa.string())] * lists
+    return pa.schema([*fields, *zip((f"{scale.name}_synthetic" for scale in facts.synthetic), types, strict=True)])
 
 
 def _node_columns(
-    facts: ColumnFacts, ids: Shared, clusters: Shared, bounds: Array, shard: int, own: DrawnValues
+    facts: ColumnFacts, ids: Shared, clusters: Shared, bounds: Array, shard: int, nodes: DrawnNodes
 ) -> list[pa.Array]:
-    order = np.argsort(ids.value[bounds[shard] : bounds[shard + 1]])
+    own, order = nodes.values, np.argsort(ids.value[bounds[shard] : bounds[shard + 1]])
     rows = take(own.rows._replace(sensitive=[]), np.repeat(np.arange(len(own.rows.sizes)), own.rows.sizes)[order])
     ranges, sets, numbers = zip(rows.lows.T, rows.highs.T, strict=True), iter(rows.sets), iter(own.numbers)
     columns = [pa.array(np.arange(*bounds[shard : shard + 2])), pa.array(clusters.value[rows.clusters], pa.int64())]
-    for position, scale in enumerate(facts.listed):
+    for position, scale in enumerate(facts.listed[: len(facts.listed) - len(nodes.lists)]):
         codes, has_row = own.codes[position][order], position < len(facts.quasi_identifiers)
         if scale.histogram is None:
             if has_row:
@@ -79,13 +80,14 @@ def _node_columns(
         columns += [
             from_numbers(cells, scale.type) for cells in (*(next(ranges) if has_row else bands), next(numbers)[order])
         ]
-    return columns
+    # A list stands in the place of its families, which are never published.
+    return columns + [items.take(order) for items in nodes.lists]
 
 
-def node_table(facts: Facts, values: Shards[DrawnValues], ids: Ids) -> DataFrame:
+def node_table(facts: Facts, values: Shards[DrawnNodes], ids: Ids) -> DataFrame:
     share, bounds = values.engine.share, offsets_of(facts.clusters.sizes)[facts.row_bounds]
     columns = partial(_node_columns, facts.columns, share(ids.nodes), share(ids.clusters), bounds)
-    return values.rows(columns, _node_schema(facts.columns))
+    return values.rows(columns, _node_schema(facts.columns, len(facts.lists)))
 
 
 def mapping_table(graph: PackedGraph, nodes: Array, ids: Ids) -> DataFrame:

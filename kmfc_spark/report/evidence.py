@@ -75,6 +75,8 @@ def _alarm(row: RiskRow) -> str:
         against, advice = "by a guess within the cluster", 'Use structure = "resample", or raise k.'
     elif name in ("link", "any_link"):
         against, advice = "for links that were held out", 'Use structure = "resample", or raise k.'
+    elif name == "nearest_list":
+        against, advice = "for people who were held out", "Raise k, or make the items coarser."
     else:
         against, advice = "for people who were held out", "Raise k, or move columns to [nodes.synthetic]."
     column = f" ({attack['column']})" if "column" in attack else ""
@@ -87,6 +89,7 @@ def _alarm(row: RiskRow) -> str:
 def answer_rows(metrics: Metrics) -> Iterator[AnswerRow]:
     answers = metrics["answers"]
     yield from _about_columns(answers)
+    yield from _about_lists(answers)
     for column, answer in answers.get("homophily", {}).items():
         yield _row(f"Whether friends are alike in {column} (homophily)", answer)
     found: dict[str, object] = {**metrics["utility"], **answers}
@@ -113,6 +116,18 @@ def _about_columns(answers: Answers) -> Iterator[AnswerRow]:
     for column, fit in answers.get("regression", {}).items():
         found = f"kept: {fit['kept']}, false: {fit['false']}"
         yield AnswerRow(f"Regression of {column}", f"clear effects: {fit['clear']}", found, fit["verdict"])
+
+
+def _about_lists(answers: Answers) -> Iterator[AnswerRow]:
+    for name, found in answers.get("lists", {}).items():
+        gap = f"{100 * found['shares']['largest_gap']:.1f} points off"
+        yield AnswerRow(f"Shares of the commonest items of {name}, at worst", "", gap, found["shares"]["verdict"])
+        yield _row(f"Mean number of items of {name}", found["length"])
+        if pairs := found.get("correlations"):
+            gap = f"{number(pairs['mean_gap'])} off"
+            yield AnswerRow(f"Which items of {name} go together (correlations)", "", gap, pairs["verdict"])
+        if overlap := found.get("overlap"):
+            yield _row(f"How much friends' {name} overlap", overlap)
 
 
 def _row(question: str, answer: Answer) -> AnswerRow:

@@ -86,6 +86,10 @@ def _published(record: Record, manifest: Manifest) -> Iterator[Fact]:
         yield Fact("Sensitive", f"{names(columns.sensitive)}: shuffled within each cluster. {cells}")
     if columns.synthetic:
         yield Fact("Made up only", names(columns.synthetic))
+    if columns.lists:
+        yield Fact(
+            "Lists", f"{listing(list(columns.lists))}: made up, of items that {manifest.asked.k} people or more hold"
+        )
     if columns.edges:
         origin = "real, with some edited" if manifest.asked.structure == "edit" else "drawn afresh from group counts"
         yield Fact("Links", f"{counts['edges']:,}, {origin}{'; weights as ranges' if columns.weights else ''}")

@@ -60,7 +60,20 @@ class Regression(TypedDict):
     verdict: Verdict
 
 
+class Correlations(TypedDict):
+    mean_gap: float
+    verdict: Verdict
+
+
+class ListAnswers(TypedDict):
+    shares: Shares
+    length: Answer
+    correlations: NotRequired[Correlations]
+    overlap: NotRequired[Answer]
+
+
 class Answers(TypedDict, total=False):
+    lists: dict[str, ListAnswers]
     shares: dict[str, Shares]
     two_way: TwoWay
     regression: dict[str, Regression]

@@ -19,7 +19,9 @@ RISKS = (
     Risk("Inference of values", "Can a sensitive value be guessed?", ("rows", "nearest", "model", "attribute")),
     Risk("Inference of links", "Can a link be guessed?", ("link", "any_link")),
     Risk(
-        "Inference of presence", "Can one tell who is in the data?", ("membership", "informed_membership", "range_ends")
+        "Inference of presence",
+        "Can one tell who is in the data?",
+        ("membership", "informed_membership", "range_ends", "nearest_list"),
     ),
 )
 
@@ -41,6 +43,7 @@ ATTACKS = {
     "membership": "says that a person is in the data, by how well the release fits what is known of them",
     "informed_membership": "says that a person is in the data, knowing their sensitive values too",
     "range_ends": "says that a person is in the data, as a range ends at their value",
+    "nearest_list": "says that a person is in the data, as a published list is close to theirs",
     "intersection": "guesses a sensitive value from what all of a person's clusters have in common",
     "difference": "guesses a newcomer's sensitive value from what their cluster has gained",
 }

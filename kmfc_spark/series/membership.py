@@ -150,7 +150,7 @@ def cluster_rows(
 ) -> tuple[Shards[ClusterRows], Array]:
     """The rows in the membership's order, and each shard's first cluster."""
     clusters, cells = len(membership.sizes), int(membership.sizes.sum()) * (len(past.columns.listed) + 1)
-    count = min(shard_count(0, _COST_OF_A_VALUE * cells), clusters)
+    count = min(shard_count(0, _COST_OF_A_VALUE * cells + graph.entry_count), clusters)
     places = _Places(graph.engine.share(membership.numbers), np.arange(count + 1) * clusters // count)
     send_old = partial(_send_old, places)
     if found is None:

@@ -14,6 +14,7 @@ from kmfc_spark.arrays.keyed import digest_of
 from kmfc_spark.columns.bands import Bands
 from kmfc_spark.columns.domains import Columns, Domain, columns_of
 from kmfc_spark.columns.profile import Listed, Profile, from_numbers
+from kmfc_spark.counting.lists.tastes import Split
 from kmfc_spark.facts.noise import Noise
 from kmfc_spark.release.draft import Terms
 from kmfc_spark.release.manifest import Band, Reference, Shares
@@ -35,9 +36,10 @@ class Memory(BaseModel):
     # Columns that have been published as doubles. They stay so in a snapshot that holds only whole numbers.
     fractional: list[str]
     prices: dict[str, Any] | None
+    tastes: dict[str, list[Split]] = {}
 
 
-def remember(columns: Columns, rules: Rules, prices: Any) -> Memory:
+def remember(columns: Columns, rules: Rules, prices: Any, tastes: dict[str, list[Split]]) -> Memory:
     def ends(numbers: Array) -> list[float | None]:
         return list(from_numbers(numbers, pa.float64()).to_pylist())
 
@@ -52,7 +54,7 @@ def remember(columns: Columns, rules: Rules, prices: Any) -> Memory:
         for domain, l, counts in zip(columns.sensitive, rules.l.tolist(), column_counts(rules), strict=True)
     }
     fractional = [domain.name for domain in columns.listed if pa.types.is_floating(domain.type)]
-    return Memory(sensitive=sensitive, fractional=fractional, prices=prices)
+    return Memory(sensitive=sensitive, fractional=fractional, prices=prices, tastes=tastes)
 
 
 def columns_as_before(profile: Profile, k: int, memory: Memory) -> Columns:

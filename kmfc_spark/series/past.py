@@ -9,6 +9,7 @@ import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.columns.domains import Columns, columns_of
+from kmfc_spark.counting.lists.tastes import Split
 from kmfc_spark.errors import JobError
 from kmfc_spark.facts.clusters import ClusterRows
 from kmfc_spark.graph.pack import PackedGraph
@@ -52,6 +53,11 @@ class Past(NamedTuple):
         is_new = np.ones(people, bool)
         is_new[self.people[(self.people != NONE) & ~self.ledger.waiting]] = False
         return np.flatnonzero(is_new)
+
+
+def tastes_of(state: State | Format1State | None) -> dict[str, list[Split]]:
+    """By list: the tree that the series sorts its people with."""
+    return Memory.model_validate(state.memory).tastes if isinstance(state, State) else {}
 
 
 def recall(state: State | Format1State | None, graph: PackedGraph, privacy: Privacy, secret: Secret) -> Past:

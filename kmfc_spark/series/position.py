@@ -43,7 +43,7 @@ class Earlier(NamedTuple):
 def forms_series(job: Job) -> bool:
     """Whether the job's releases hand anything on to the next."""
     draws_edges = job.edges is not None and job.privacy.structure == "resample"
-    return draws_edges or bool(job.nodes and (job.nodes.quasi_identifiers or job.nodes.sensitive))
+    return draws_edges or job.has_lists or bool(job.nodes and (job.nodes.quasi_identifiers or job.nodes.sensitive))
 
 
 def earlier_release(private: PrivateFolder, job: Job, snapshot: Snapshot) -> Earlier | None:
@@ -83,6 +83,7 @@ def read_state(earlier: Earlier, snapshot: Snapshot) -> State | Format1State:
         for role in ("quasi_identifiers", "synthetic")
         for column in earlier.record["manifest"]["columns"][role]
     }
+    drawn |= {f"{name}_synthetic" for name in earlier.record["manifest"]["columns"].get("lists", ())}
     names = [name for name in nodes.columns if name not in drawn]
     rows = nodes.toDF(*(f"c{at}" for at in range(len(nodes.columns))))
     rows = rows.select(*(f"c{at}" for at, name in enumerate(nodes.columns) if name not in drawn))

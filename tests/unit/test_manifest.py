@@ -18,6 +18,7 @@ def written():
             "quasi_identifiers": [{"name": "zip", "kind": "categorical", "hierarchy": True}],
             "sensitive": [{"name": "pay", "kind": "numeric"}],
             "synthetic": [{"name": "born", "kind": "date"}],
+            "lists": ["films"],
             "edges": False,
             "weights": False,
         },

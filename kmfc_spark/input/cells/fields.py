@@ -11,11 +11,11 @@ from pyspark.sql import types
 from kmfc_spark.input.cells.forms import Form
 from kmfc_spark.input.cells.spellings import AMBIGUOUS
 from kmfc_spark.input.source import Source
-from kmfc_spark.job.names import glob_matches, is_glob
-from kmfc_spark.job.settings import MAX_FIELD_LENGTH, Kind
+from kmfc_spark.job.names import SyntheticKind, glob_matches, is_glob
+from kmfc_spark.job.settings import MAX_FIELD_LENGTH
 
-Role = Kind | Literal["node id", "edge end", "weight", "boolean"]
-Storage = Literal["text", "integer", "float", "date", "binary"]
+Role = SyntheticKind | Literal["node id", "edge end", "weight", "boolean"]
+Storage = Literal["text", "integer", "float", "date", "binary", "array"]
 # Tests of the cell {x}, each with the form, or the SQL of the form, that it finds. The first that holds wins.
 Cases = list[tuple[str, int | str]]
 Setting = TypeVar("Setting")
@@ -58,6 +58,8 @@ def field_for(source: Source, pick: int, column: str, name: str, role: Role) -> 
     data_type, storage = source.types[pick], _storage(source.types[pick], role)
     if storage is None:
         return None
+    if storage == "array":
+        return Field(name, role, storage, f"cast({column} as array<string>)")
     if role in IDS:
         # Past 2^24 a float has merged neighbouring ids already.
         sql = f"if(abs({column}) >= 16777216, double('inf'), {column})" if data_type == types.FloatType() else column
@@ -76,6 +78,8 @@ def field_for(source: Source, pick: int, column: str, name: str, role: Role) -> 
 
 def _storage(data_type: types.DataType, role: Role) -> Storage | None:
     match data_type:
+        case types.ArrayType() if role == "list":
+            return "array" if _storage(data_type.elementType, "categorical") else None
         case types.IntegralType():
             return "integer"
         case types.DecimalType(scale=0):
@@ -115,6 +119,9 @@ def sorter(field: Field, source: Source) -> str | None:
     """SQL for the form of the cell {x}. None if the column's type leaves nothing to find."""
     is_required = field.role in (*IDS, "weight")
     cases: Cases = [("{x} is null", Form.ABSENT if is_required else 0)]
+    if field.role == "list":
+        # A list may be long. Its items are checked once they are parted.
+        return f"if(contains({{x}}, char(0)), {Form.BAD_BYTES}, 0)" if source.is_text else None
     if field.storage == "text":
         cases += [(f"octet_length({{x}}) > {MAX_FIELD_LENGTH} and length({{x}}) > {MAX_FIELD_LENGTH}", Form.TOO_LONG)]
         cases += [("contains({x}, char(0))", Form.BAD_BYTES)] * source.is_text
@@ -166,7 +173,9 @@ def typed(field: Field, forms: Collection[Form]) -> str:
     cell = f"if(isnan({field.cell()}), null, {field.cell()})" if Form.NAN in forms else field.cell()
     if field.role in IDS and field.storage in ("float", "binary"):
         return f"string(try_cast({cell} as long))" if field.storage == "float" else f"hex({cell})"
-    if field.role in (*IDS, "categorical"):
+    if field.storage == "array":
+        return cell
+    if field.role in (*IDS, "categorical", "list"):
         return f"string({cell})"
     if field.role in ("date", "boolean"):
         return f"try_cast({cell} as {field.role})"

@@ -37,7 +37,10 @@ def refuse_other_things(head: Sequence[str], layout: Layout, table: Table, wante
         return
     rows = sample(head, layout.dialect, len(layout.preamble))
     if _is_bipartite(head, layout):
-        raise JobError(f"{label} links two kinds of thing, each with its own numbers, and not people with people.")
+        raise JobError(
+            f"{label} links two kinds of thing, each with its own numbers, and not people with people. Publish it as "
+            'a list: in place of [edges] write [lists.NAME], with format = "edgelist", person = 1 and item = 2.'
+        )
     if _is_matrix(head, layout, rows):
         raise JobError(f"{label} is a matrix: give one line for each edge, as pandas' stack() makes of it.")
     widths = Counter(len(row.fields) for row in rows)

@@ -32,6 +32,8 @@ class Dialect(NamedTuple):
     has_dicts: bool = False
     # In place of all that: each line is a JSON object, and these are its columns.
     keys: tuple[str, ...] = ()
+    # Those of them that may hold a list, which is passed on as JSON.
+    list_keys: frozenset[str] = frozenset()
 
 
 class Split(NamedTuple):
@@ -102,12 +104,17 @@ class _JsonReader:
     def __init__(self, lines: Iterator[str], dialect: Dialect) -> None:
         self._decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
         self._lines, self._keys, self.line_num = lines, dialect.keys, 0
+        self._list_keys = dialect.list_keys
 
     def __next__(self) -> list[bytes]:
-        """Raises for a list, an object, or half of a surrogate pair."""
+        """Raises for an unexpected list, an object, or half of a surrogate pair."""
         self.line_num += 1
         line = next(self._lines).strip()
-        cells = map(self._decode(line).get, self._keys) if line else ()
+        record = self._decode(line) if line else {}
+        for key in self._list_keys:
+            if isinstance(items := record.get(key), list) and not any(isinstance(item, list | dict) for item in items):
+                record[key] = json.dumps(items)
+        cells = map(record.get, self._keys) if line else ()
         return [
             (json.dumps(cell) if isinstance(cell, bool) else "" if cell is None else cell).encode() for cell in cells
         ]

@@ -17,8 +17,8 @@ from kmfc_spark.input.source import Source, quoted
 from kmfc_spark.input.text.layout import HEAD_LINES, Layout, column_names, find_layout
 from kmfc_spark.input.text.pitfalls import counts_line, is_header_unclear, refuse_other_things
 from kmfc_spark.input.text.records import Dialect, decode_lines, read_records
-from kmfc_spark.job.names import matching
-from kmfc_spark.job.settings import MAX_COLUMNS, Edges, Table
+from kmfc_spark.job.names import glob_matches, matching
+from kmfc_spark.job.settings import MAX_COLUMNS, Edges, Nodes, Table
 
 _HEAD_LINE_BYTES = 2**20
 _MOST_TASKS = 1000
@@ -43,7 +43,7 @@ class TextSource(Source):
             format = "edgelist" if isinstance(table, Edges) and not is_named else "csv"
         self.format, is_list = format, format == "edgelist"
         if format == "json":
-            self.layout = self._json_layout(label)
+            self.layout = self._json_layout(table, label)
         else:
             self.layout = find_layout(self.head, is_list, table, [] if is_list else in_file)
             if skip := counts_line(self.head, self.layout, table, lines):
@@ -56,11 +56,11 @@ class TextSource(Source):
         self.has_header = bool(self.layout.header)
         self.doubts_points |= not table.decimal and self.layout.dialect.separator == ";"
 
-    def _json_layout(self, label: str) -> Layout:
+    def _json_layout(self, table: Table, label: str) -> Layout:
         found = self._lines.selectExpr("explode(json_object_keys(value))").distinct().limit(4 * MAX_COLUMNS)
         if not (keys := tuple(sorted(key for (key,) in found.collect()))):
             raise JobError(f"{label} is empty or not JSON Lines, which has one whole object on each line.")
-        return Layout(Dialect(",", keys=keys), len(keys), keys)
+        return Layout(Dialect(",", keys=keys, list_keys=_list_keys(table, keys)), len(keys), keys)
 
     def _head(self) -> list[str]:
         starts = self._lines.where("_metadata.file_block_start = 0")
@@ -95,6 +95,15 @@ class TextSource(Source):
             [f"c{slot} string" for slot in range(len(picks))] + ["fault int"] + ["file string, line long"] * located
         )
         return parts.mapInArrow(partial(_parse, self.layout, self.table, list(picks), located), ", ".join(schema))
+
+
+def _list_keys(table: Table, keys: Sequence[str]) -> frozenset[str]:
+    """The job's lists; or any key while `kmfc init` looks at a table of which nothing is listed yet."""
+    if not isinstance(table, Nodes):
+        return frozenset()
+    names = [name for name, kind in table.synthetic.items() if kind == "list"] if table.listed else ["*"]
+    named = {keys[place] for places in matching(names, keys) for place in places}
+    return frozenset(named | {key for key in keys for name in names if glob_matches(name, key)})
 
 
 def read_part(

@@ -1,0 +1,1 @@
+"""Made-up lists, from the facts alone."""
