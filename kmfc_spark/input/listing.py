@@ -23,7 +23,7 @@ from kmfc_spark.storage import files
 
 # What lies in the root folder of each kind of table.
 _MARKS = {"hudi": ".hoodie/hoodie.propertie[s]", "delta": "_delta_log/*[0-9]*", "iceberg": "metadata/*.metadata.json*"}
-_DENIED = "AccessDenied|AccessControl|Permission denied|Forbidden|PERMISSION_DENIED"
+_DENIED = "AccessDenied|AccessControl|Permission denied|Forbidden|PERMISSION_DENIED|ParentNotDirectory"
 
 
 def pattern(path: str) -> str:
@@ -146,8 +146,8 @@ class Stamps:
                 status = path.stat()
                 stamps[uri] = (status.st_size, status.st_mtime_ns, status.st_ino)
         if remote := [escaped(uri) for uri in self._uris if not on_this_disk(uri)]:
-            # Spark refuses the whole list if one file is gone.
-            with suppress(AnalysisException):
+            # Spark refuses the whole list if one file is gone, and a catalog may keep its files to itself.
+            with suppress(*((PySparkException, Py4JJavaError) if self._may_vanish else (AnalysisException,))):
                 found = self._spark.read.format("binaryFile").option("recursiveFileLookup", True).load(remote)
                 stamps |= {row[0]: row[1:] for row in found.select("path", "length", "modificationTime").collect()}
         return stamps

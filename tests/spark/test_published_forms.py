@@ -1,12 +1,16 @@
 """Made-up files in the forms that people really publish. Each folder has a job that a user might write for it."""
 
+import shutil
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+import kmfc_spark
+from kmfc_spark import JobError, KmfcError, pipeline
 from kmfc_spark.cli import init
-from kmfc_spark.errors import JobError
+from kmfc_spark.graph.pack import pack
 from kmfc_spark.job import job_from_dict, load_job
 from tests.reading import contents
 
@@ -108,3 +112,21 @@ def test_init_takes_na_for_a_missing_age_and_for_namibia(spark, proposed):
 def test_networkx_weights_are_read_from_their_dicts(spark):
     job = load_job(CASES / "networkx-default-edgelist/job.toml", overrides=["edges.weight=weight"])
     assert {weight for *_, weight in contents(spark, job).edges} == {1, 2, 3}
+
+
+def test_a_table_without_an_id_is_published_once_and_never_from_an_overwritten_file(spark, tmp_path, monkeypatch):
+    people = Path(shutil.copy(CASES / "no-id-column/people.csv", tmp_path))
+    (tmp_path / "job.toml").write_text(init.run(spark, str(people), None))
+    anonymize = partial(kmfc_spark.anonymize, spark, tmp_path / "job.toml", quiet=True)
+
+    def pack_after_overwriting(*arguments):
+        people.write_text(people.read_text().replace("\n20,", "\n21,"))
+        return pack(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KmfcError, match="overwritten during the run"):
+        patch.setattr(pipeline, "pack", pack_after_overwriting)
+        anonymize()
+    assert not list(tmp_path.glob("release/*"))
+    assert anonymize().manifest["counts"]["nodes"] == 24
+    with pytest.raises(JobError, match="without an id nobody can be followed"):
+        anonymize(output=tmp_path / "next")

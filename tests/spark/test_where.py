@@ -45,7 +45,7 @@ def kept(request, spark, tmp_path):
         ("year(joined) = 2019 or joined between '2020-01-01 12:00' and '2020-01-01 14:00'", "13"),
         ("age >= min_age and consent = false -- adults", "24"),
         ("coalesce(age, 0) > 30 and zip like '01%' or min_age + 1 = 31", "34"),
-        ("zip in ('01234', '99999') and try_cast(note as int) < 5", "3"),
+        ("zip in ('01234', '99999') and try_cast(note as int) < 5 and md5(note) != ''", "3"),
     ],
 )
 def test_text_is_compared_as_what_it_stands_for(kept, where, expected):

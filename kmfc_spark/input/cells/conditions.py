@@ -28,7 +28,12 @@ _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg)
 # What cannot fail on a typed column.
 _HARMLESS = (*_ORDERINGS, *_EQUALITIES, exp.And, exp.Or, exp.Not, exp.Paren, exp.Is, exp.Identifier)
 _ISO_LITERAL = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d(:\d\d)?)?")
-_ROLES: Mapping[str, Role] = {"date": "date", "timestamp": "date", "timestamp_ntz": "date", "boolean": "boolean"}
+# By the type that Spark would cast a text to.
+_ROLES: Mapping[str, Role] = {
+    **dict.fromkeys(("tinyint", "smallint", "int", "bigint", "float", "double", "decimal"), "numeric"),
+    **dict.fromkeys(("date", "timestamp", "timestamp_ntz"), "date"),
+    "boolean": "boolean",
+}
 
 
 class Condition:
@@ -102,7 +107,7 @@ class Condition:
         """What each column of text is used as, where that is not text."""
         uses: defaultdict[str, set[Role]] = defaultdict(set)
         for name, target in self._casts(rows, {}):
-            uses[name].add(_ROLES.get(target, "numeric"))
+            uses[name].add(_ROLES.get(target, "categorical"))
         for column in self._tree.find_all(exp.Column):
             if not column.table and _name(column) in self._texts:
                 uses[_name(column)].update(self._shown_roles(column, uses))
