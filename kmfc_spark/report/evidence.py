@@ -8,6 +8,7 @@ from kmfc_spark.report.metrics import Answer, Answers, Attack, Metrics, Verdict
 from kmfc_spark.report.words import number, percent
 
 _FINDS_NODES = ("degree", "neighbourhood", "weights", "friends", "seeds")
+_FOR_EDGES = 'With structure = "edit", choose "resample"; otherwise raise k.'
 
 
 class RiskRow(NamedTuple):
@@ -72,9 +73,9 @@ def _rare_values(metrics: Metrics) -> Iterator[str]:
 def _alarm(row: RiskRow) -> str:
     attack, name = row.attack, row.attack_name
     if name in _FINDS_NODES:
-        against, advice = "by a guess within the cluster", 'Use structure = "resample", or raise k.'
+        against, advice = "by a guess within the cluster", _FOR_EDGES
     elif name in ("link", "any_link"):
-        against, advice = "for links that were held out", 'Use structure = "resample", or raise k.'
+        against, advice = "for links that were held out", _FOR_EDGES
     elif name == "nearest_list":
         against, advice = "for people who were held out", "Raise k, or make the items coarser."
     else:

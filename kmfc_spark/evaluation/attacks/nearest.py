@@ -26,13 +26,13 @@ class Nearest(NamedTuple):
 
 def as_points(values: Array, scales: Sequence[Scale], population: Array) -> Array:
     """A number becomes the share of `population` below it, and a category stays its rank."""
-    points = values.astype(np.float32)
+    points = values.copy()
     for place, scale in enumerate(scales):
         known = np.sort(population[~np.isnan(population[:, place]), place])
         if scale.ordered and len(known):
             below = np.searchsorted(known, values[:, place]) + np.searchsorted(known, values[:, place], "right")
             points[:, place] = below / (2 * len(known))
-    return np.where(np.isnan(values), np.float32(_MISSING), points)
+    return np.where(np.isnan(values), _MISSING, points).astype(np.float32)
 
 
 def find_nearest(targets: Array, nodes: Array) -> Nearest:

@@ -31,14 +31,14 @@ class Attempts(NamedTuple):
 
 def against_held_out(test: Test, source: Array, inside: Attempts, outside: Array) -> Attack:
     """`source` and `inside` are for those who were anonymized: against the input, and against its release."""
-    release, control = sample_mean(inside.successes), sample_mean(outside)
     added = float(inside.successes.mean() - outside.mean())
-    error = math.hypot(release.error or 0, control.error or 0)
+    # Pooled, since a handful of failures alone would have no spread at all.
+    error = float(np.append(inside.successes, outside).std()) * math.sqrt(1 / len(inside.successes) + 1 / len(outside))
     return Attack(
-        **side_by_side(sample_mean(source), release, ON_THE_CONTROL),
+        **side_by_side(sample_mean(source), sample_mean(inside.successes), ON_THE_CONTROL),
         test=test,
         targets=len(inside.successes),
-        control=control.value,
+        control=float(outside.mean()),
         added=added,
         added_error=error,
         worst_off=inside.worst_off(),
