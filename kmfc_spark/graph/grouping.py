@@ -4,7 +4,7 @@ import numpy as np
 
 from kmfc_spark.arrays.adjacency import Rows
 from kmfc_spark.arrays.chance import permutation
-from kmfc_spark.arrays.compiled import Array, fused, hot, kernel
+from kmfc_spark.arrays.compiled import Array, fused, hot, kernel, wide
 
 
 @kernel
@@ -96,7 +96,7 @@ def merge_small(rows: Rows, sizes: Array, least: int, most: int) -> Array:
             member, found = label, 0
             while member >= 0:
                 for entry in range(rows.offsets[member], rows.offsets[member + 1]):
-                    other = _root(parents, np.int64(rows.neighbours[entry]))
+                    other = _root(parents, wide(rows.neighbours[entry]))
                     nearby[found] = other
                     found += links[other] == 0
                     links[other] += rows.weights[entry]

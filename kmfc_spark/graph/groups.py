@@ -87,16 +87,17 @@ def _merge_small_groups(rows: Shards[Rows], degrees: Array, labels: Array, label
         links = join(rows.collect(partial(_links_of_small, share(labels), share(sizes < least))))
         successors = merge_small(coarse_rows(0, label_count, *links), sizes, least, int(_FULL * least))
     # What is still small has no link to anyone else. People without any link go apart, so that they pad no group.
-    for packed in (linked, ~linked, np.ones(label_count, bool)):
+    for kind in (linked, ~linked):
         merged = np.bincount(successors, sizes, label_count).astype(np.int64)
-        small, into = np.flatnonzero(packed & (merged > 0) & (merged < least)), np.arange(label_count)
+        small, into = np.flatnonzero(kind & (merged > 0) & (merged < least)), np.arange(label_count)
         into[small] = small[pack_in_order(merged[small], least)]
         successors = into[successors]
-    merged = np.bincount(successors, sizes, label_count)
-    large = np.flatnonzero(merged >= least)
-    if len(large):
-        volumes = np.bincount(successors[labels], degrees, label_count)
-        successors[((merged > 0) & (merged < least))[successors]] = large[np.argmin(volumes[large])]
+    # At most one of each kind is left. It joins the quietest group of its kind, or failing that the largest of all.
+    for kind in (linked, ~linked):
+        merged = np.bincount(successors, sizes, label_count).astype(np.int64)
+        volumes, hosts = np.bincount(successors[labels], degrees, label_count), np.flatnonzero(kind & (merged >= least))
+        host = hosts[np.argmin(volumes[hosts])] if len(hosts) else np.argmax(merged)
+        successors[(kind & (merged > 0) & (merged < least))[successors]] = host
     return successors
 
 

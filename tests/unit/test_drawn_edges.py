@@ -45,9 +45,7 @@ def test_the_structure_is_kept(monkeypatch, community, ends):
     assert clustering(result.graph) == pytest.approx(clustering(source), rel=0.05)
     assert result.graph.transitivity_undirected() == pytest.approx(source.transitivity_undirected(), rel=0.15)
     assert louvain_modularity(result.graph) == pytest.approx(louvain_modularity(source), rel=0.05)
-    cluster_degrees = result.degrees[result.clusters].tolist()
-    expected = source.assortativity(cluster_degrees, directed=False)
-    assert result.graph.assortativity_degree() == pytest.approx(expected, abs=0.05)
+    assert result.graph.assortativity_degree() == pytest.approx(source.assortativity_degree(), abs=0.05)
     for column in cells:
         expected = source.assortativity_nominal(column.tolist())
         assert result.graph.assortativity_nominal(column.tolist()) == pytest.approx(expected, abs=0.02)

@@ -41,12 +41,13 @@ def test_groups_are_large_enough_and_keep_the_communities(sharded, k, least):
     ("nodes", "edges"),
     [
         (39, clique(range(39))),
+        (45, clique(range(30))),
         (500, []),
         (3000, [(0, leaf) for leaf in range(1, 3000)]),
         (301, [(2 * pair, 2 * pair + 1) for pair in range(150)]),
         (100, clique(range(12))),
     ],
-    ids=["too few", "no edges", "star", "pairs", "a clique among loners"],
+    ids=["too few", "too few of each kind", "no edges", "star", "pairs", "a clique among loners"],
 )
 def test_no_group_is_small_or_huge(monkeypatch, nodes, edges):
     cut_into_shards(monkeypatch, 2000)
@@ -58,6 +59,12 @@ def test_people_without_links_pad_no_group():
     graph, _ = packed(400, np.arange(200).reshape(-1, 2))
     groups = find_groups(graph, K, CHANCE).of_person
     assert not set(groups[graph.degrees == 0]) & set(groups[graph.degrees > 0])
+
+
+def test_a_lone_clique_shares_its_group_with_others_who_have_links():
+    graph, numbers = packed(1000, np.vstack((clique(range(12)), 12 + social_edges(800))))
+    groups = find_groups(graph, K, CHANCE).of_person
+    assert np.count_nonzero(graph.degrees[groups == groups[numbers == 0]]) >= 40
 
 
 def test_groups_last_and_newcomers_join_by_their_links(sharded):

@@ -55,11 +55,12 @@ def _two_sided(counted: Tally, k: int) -> Tally:
 
 def _send_sides(groups: Shared, count: int, _: int, rows: Rows) -> Iterator[tuple[int, _Sides]]:
     counted = tally(rows, own_rows(rows, groups.value), groups.value[rows.neighbours])
-    return by_shard(_listing_side(*split_keys(counted.keys)) % count, count, _Sides(*counted))
+    sides = _Sides(counted.keys, counted.ends.astype(np.int32), counted.people.astype(np.int32))
+    return by_shard(_listing_side(*split_keys(counted.keys)) % count, count, sides)
 
 
 def _standing(k: int, _: int, parts: list[_Sides]) -> Tally:
-    pairs = _two_sided(added([Tally(*part) for part in parts]), k)
+    pairs = _two_sided(added([Tally._make(part) for part in parts]), k)
     listing = _listing_side(*split_keys(pairs.keys))
     order = np.lexsort((-pairs.ends, listing))
     return take(pairs, order[ranks_in_runs(listing[order])[0] < _MOST_PAIRS])

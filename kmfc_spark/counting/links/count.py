@@ -38,7 +38,7 @@ class _Known(NamedTuple):
     communities: Shared  # by group
     listed_pairs: Shared
     cells: Shared  # (people, columns and the degree band)
-    degrees: Shared  # levelled
+    degrees: Shared
     rates: wedges.Rates
     scale: WeightScale | None
     chance: Chance
@@ -63,12 +63,6 @@ def _degree_bands(degrees: Array, least: int) -> Array:
             held = 0
     # The lowest band takes in what is left, and the people without edges, who add to no count.
     return np.array([0, *starts[::-1][1:]], np.int64)
-
-
-def _levelled(degrees: Array, k: int) -> Array:
-    """The k highest degrees at their mean, or what is weighted by degree could be about one hub."""
-    top = np.partition(degrees, -min(k, len(degrees)))[-k:]
-    return np.where(degrees >= top.min(), np.rint(degrees[degrees >= top.min()].mean()).astype(np.int32), degrees)
 
 
 def _count(known: _Known, shard: int, rows: Rows) -> _Counted:
@@ -105,10 +99,11 @@ def _levels(counted: Tally, degree_bands: Array, k: int, noise: Noise) -> Array:
     return np.column_stack([pooled(ends[:, at], people[:, at], even, keys, k, noise, f"levels {at}") for at in LEVELS])
 
 
-def _assortativity(products: float, values: Array, degrees: Array, noise: Noise) -> float:
-    """Pearson's correlation of people's values over edges, with the noise of two people among all."""
+def _assortativity(products: float, degrees: Array, noise: Noise) -> float:
+    """Pearson's correlation of the degrees at an edge's ends, with the noise of two people among all."""
     ends = max(degrees.sum(dtype=np.int64), 1)
-    mean, square = ((values.astype(np.float64) ** power * degrees).sum() / ends for power in (1, 2))
+    squares = np.square(degrees, dtype=np.float64)
+    mean, square = squares.sum() / ends, (squares * degrees).sum() / ends
     exact = (products / ends - mean * mean) / (square - mean * mean) if square > mean * mean * (1 + 1e-9) else 0
     return float(np.clip(exact + SPREAD * noise.normal("assortativity", np.zeros(1))[0] / len(degrees), -1, 1))
 
@@ -121,13 +116,12 @@ def count_links(
     share, degree_bands = graph.engine.share, _degree_bands(graph.degrees, least_group_size(k))
     bands, shared_groups = degree_band_of(graph.degrees, degree_bands), share(groups.of_person)
     pairs, rates = standing_pairs(graph.rows, shared_groups, k), wedges.sampling_rates(graph.degrees, bands)
-    levelled = _levelled(graph.degrees, k)
     known = _Known(
         groups=shared_groups,
         communities=share(groups.communities),
         listed_pairs=share(both_ways(pairs)),
         cells=share(np.column_stack((cells.astype(np.int16), bands))),
-        degrees=share(levelled),
+        degrees=share(graph.degrees),
         rates=rates,
         scale=weight_scale(graph.rows, k) if graph.weighted else None,
         chance=Chance(noise.normal("wedges", np.arange(16)).tobytes()),
@@ -135,7 +129,7 @@ def count_links(
     shards = graph.rows.collect(partial(_count, known))
     counted = join([shard._replace(weights=[]) for shard in shards])
     community_ids = np.arange(groups.communities.max() + 1)
-    labels = wedges.Labels(levelled, bands, groups.communities[groups.of_person], degree_bands, community_ids)
+    labels = wedges.Labels(graph.degrees, bands, groups.communities[groups.of_person], degree_bands, community_ids)
     # One person moves a mixing table by their degree, spread over several cells. Rounded, so that the noise lasts.
     scale = max(round(np.sqrt(2 * graph.edge_count / graph.node_count)), 1)
     # A last cell that nobody is in stands for a missing degree, so that degree bands are a column like any other.
@@ -147,7 +141,7 @@ def count_links(
         mixing=tuple(
             _mixing(part, keys[at], k, noise, f"mixing {at}", scale) for at, part in enumerate(counted.mixing)
         ),
-        assortativity=_assortativity(counted.products.sum(), levelled, graph.degrees, noise),
+        assortativity=_assortativity(counted.products.sum(), graph.degrees, noise),
         triangles=wedges.count_triangles(graph.rows, counted.sample, rates, labels, k, noise),
         weights=known.scale and weight_facts(known.scale, [shard.weights[0] for shard in shards], k, noise),
     )

@@ -60,7 +60,7 @@ def sample(rows: Rows, degrees: Array, bands: Array, rates: Rates, chance: Chanc
     looked_up = np.arange(searched.sum()) + np.repeat(rows.offsets[holders] - offsets_of(searched)[:-1], searched)
     closings = np.column_stack((np.repeat(others, searched), rows.neighbours[looked_up]))
     wedges = sample_wedges(rows, centres, chance.state("wedge ends"))
-    return Sample(centres, wedges, rows.first + holders, searched, closings)
+    return Sample(centres.astype(np.int32), wedges, (rows.first + holders).astype(np.int32), searched, closings)
 
 
 def _linked(pairs: Shared, _: int, rows: Rows) -> Int32s:
@@ -87,6 +87,12 @@ class Labels(NamedTuple):
     community_keys: Array
 
 
+def _levelled(degrees: Array, k: int) -> Array:
+    """The k highest degrees at their mean, or the top band's closure could be about one hub."""
+    top = np.partition(degrees, -min(k, len(degrees)))[-k:]
+    return np.where(degrees >= top.min(), np.rint(degrees[degrees >= top.min()].mean()).astype(np.int32), degrees)
+
+
 def count_triangles(rows: Shards[Rows], drawn: Sample, rates: Rates, labels: Labels, k: int, noise: Noise) -> Triangles:
     (degrees, bands, communities, band_keys, ids), count = labels, len(labels.degrees)
     pairs = np.concatenate((drawn.wedges, drawn.closings))
@@ -95,10 +101,11 @@ def count_triangles(rows: Shards[Rows], drawn: Sample, rates: Rates, labels: Lab
     closed = np.unique(np.searchsorted(offsets_of(drawn.lengths), linked[linked >= 0], side="right") - 1)
     held = np.bincount(drawn.holders, minlength=count)
     embedded = np.bincount(drawn.holders[closed], minlength=count) / np.maximum(held, 1)
+    levelled = _levelled(degrees, k)
     wedges, nobody = degrees * (degrees - 1.0), np.zeros(count, np.int8)
     return Triangles(
         float(_means(nobody, np.zeros(1), coefficients, wedges, k, noise, "transitivity")[0]),
-        _means(bands, band_keys, coefficients, wedges, k, noise, "closure by degree"),
+        _means(bands, band_keys, coefficients, levelled * (levelled - 1.0), k, noise, "closure by degree"),
         _means(communities, ids, coefficients, np.ones(count), k, noise, "clustering by community"),
         _means(communities, ids, embedded, held, k, noise, "embedded by community"),
     )

@@ -94,7 +94,7 @@ def tally_weights(rows: Rows, scale: WeightScale, levels: Array, cells: Array) -
     halves = rows.weights.clip(lows[bands], highs[bands]) / 2 - lows[bands] / 2
     return WeightTallies(
         [tally(rows, nobody, places), *(tally(rows, nobody, places + agree) for agree in agreements)],
-        np.bincount(bands, halves / np.where(highs > lows, highs / 2 - lows / 2, 1)[bands], len(lows)),
+        np.bincount(bands, halves / np.where(highs > lows, highs / 2 - lows / 2, 1)[bands], len(lows)).astype(float),
     )
 
 
@@ -116,10 +116,11 @@ def weight_facts(scale: WeightScale, shards: list[WeightTallies], k: int, noise:
     ends = ends.reshape(count, _PLACES).sum(axis=1)
     by_band = np.maximum(ends / 2 + SPREAD * noise.normal("weight bands", band_keys[::_PLACES]), 1)
     # Where a band rests on too few people, it gets its usual share, but no more edges than would have gone unnoticed.
-    table = tables[best].reshape(count, len(LEVELS), 2)
-    usual = table.sum(axis=1, keepdims=True) + (by_band / by_band.sum())[:, None, None]
-    usual = usual / usual.sum(axis=0) * (table.sum(axis=0) + 1)
-    table = np.where(table > 0, table, np.minimum(usual, k / 4)).reshape(count, _PLACES)
+    # Where a band rests on too few people it gets its usual share, but no more edges than could have gone uncounted.
+    alone = tables[best].reshape(count, len(LEVELS), 2)
+    usual = alone.sum(axis=1, keepdims=True) + (by_band / by_band.sum())[:, None, None]
+    usual = usual / usual.sum(axis=0) * (alone.sum(axis=0) + 1)
+    table = np.where(alone > 0, alone, np.minimum(usual, k / 4)).reshape(count, _PLACES)
     sums = sum(shard.sums for shard in shards) + SPREAD * noise.normal("weight means", band_keys[::_PLACES])
     fractions = (sums / np.maximum(ends, 1)).clip(0, 1)
     means = lows * (1 - fractions) + highs * fractions

@@ -13,6 +13,7 @@ from kmfc_spark.facts.links import FAR, INSIDE, LINK_LIMIT, NEAR, GroupLinks, Pa
 
 # Pooled edges may land on a full pair of groups too, so its own quota stays a little under the limit.
 _PLANNED_LIMIT = LINK_LIMIT - 0.02
+_NO_LIMIT = 1e30  # not infinity, which times an empty group's size is NaN
 # Each round about halves what is amiss.
 _FITTING_ROUNDS = 12
 # Gives a group of which the facts know no edge somewhere to put its ends.
@@ -65,7 +66,7 @@ def excess_shares(links: GroupLinks, layout: Layout) -> Array:
     # Groups that lack nodes, as in a series, cannot take their edges; but nothing about them is too dense to show.
     if not ((counts > most) & (most > 0)).any():
         return np.zeros(len(layout.volumes))
-    excess = np.maximum(np.minimum(counts, _fit(links, layout, np.finfo(np.float32).max)[0].counts) - most, 0)
+    excess = np.maximum(np.minimum(counts, _fit(links, layout, _NO_LIMIT)[0].counts) - most, 0)
     return _ends(pairs, excess, len(layout.volumes)) / np.maximum(layout.volumes, 1)
 
 

@@ -34,14 +34,14 @@ _FEW_TRIANGLES_AN_END, _LOW_COEFFICIENT, _FEW_EDGES = 0.05, 0.01, 20
 _SETTLED, _STALLED = 0.25, 0.03
 # The share of its neighbours in its own community that a node may give up. With none, too few triangles close; with
 # all, nodes drift to other communities, and modularity comes out a tenth too high.
-_LEEWAY = 0.2
+_LEEWAY = 0.12
 # Most graphs need two or three light sweeps. Later ones grow more thorough, up to the second of these.
 _FIRST_PACE = Pace(tried_share=0.25, reach=96, givers=2, returns=4, heat=0.0)
 _LAST_PACE = Pace(tried_share=0.5, reach=512, givers=6, returns=16, heat=2.0)
 _SWEEPS_TO_LAST_PACE = 8
 # A graph whose triangles are still far off by this sweep is a union of cliques. It gets more leeway, and trades that
 # lose a little, which undo rings that should be cliques.
-_HARD_SWEEP, _MORE_LEEWAY = 4, 0.3
+_HARD_SWEEP, _MORE_LEEWAY = 4, 0.4
 
 
 class Nodes(NamedTuple):

@@ -84,7 +84,8 @@ def untangle(ends: Array, circles: Array, state: Array) -> Array:
             slot_labels[slot] = labels[ends[slot]]
         slots, offsets = order_by_label(slot_labels, len(labels))
         tries = max(_LEAST_TRIES, _TRIES_AN_EDGE * max(edges, _SMALL) // len(waiting))
-        for edge in waiting:
+        for number in waiting:
+            edge = wide(number)
             if tangle.tangled[edge] and _is_free(tangle.keys, ends[2 * edge], ends[2 * edge + 1]):
                 _enter(tangle, edge, 1)  # the edge that it repeated has moved
             side = below(state, 2)

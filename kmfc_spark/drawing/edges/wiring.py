@@ -105,7 +105,7 @@ def deal_ends(
     groups = pairs.ravel()[sides] - own.start
     pooled = layout.volumes[own] - np.bincount(groups, counts[sides // 2], count).astype(np.int64)
     far, firsts = np.minimum(quotas.far_ends[own], pooled), len(LEVELS) * np.arange(count)
-    runs = firsts[groups] + levels_of(*pairs[sides // 2].T, layout.communities)
+    runs = firsts[groups] + levels_of(pairs[sides // 2, 0], pairs[sides // 2, 1], layout.communities)
     runs, amounts = (
         np.concatenate((runs, firsts + NEAR, firsts + FAR)),
         np.concatenate((counts[sides // 2], pooled - far, far)),
