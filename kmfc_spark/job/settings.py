@@ -27,8 +27,6 @@ from kmfc_spark.job.values import (
 )
 
 DEFAULT_T: Mapping[Kind, float] = {"categorical": 0.5, "numeric": 0.2, "date": 0.2}
-LINK_LIMIT = 0.75
-LINK_WAIVER_DENSITY = 0.5
 
 MAX_K = 1_000
 MAX_COLUMNS = 5_000
