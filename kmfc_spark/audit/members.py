@@ -94,7 +94,7 @@ def _end(name: str, role: Role, stored_type: str, if_open: str) -> str:
 def published_cells(nodes: DataFrame, layout: Layout) -> DataFrame:
     """`id`, `cluster`, the arrays, and hashes of the node's quasi-identifiers and of its sensitive values."""
     types = dict(nodes.dtypes)
-    ranges = [(role, *role.row_names) for role, part, _ in layout.numbers if part != "synthetic"]
+    ranges = [(role, role.row_names[0], role.row_names[1]) for role, part, _ in layout.numbers if part != "synthetic"]
     of_rows = [name for role, part, _ in (*layout.numbers, *layout.texts) if part == "row" for name in role.row_names]
     # What a hash of the arrays would miss: doubles do not tell all longs apart, and xxhash64 skips a null in a set.
     longs = [quoted(name) for name in of_rows if types[name] == "bigint"]
