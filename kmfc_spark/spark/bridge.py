@@ -14,11 +14,9 @@ def has_jvm(spark: object) -> bool:
     return "_jsc" in getattr(spark, "__dict__", {})
 
 
-def start_jvm(conf: Any = None) -> None:
+def start_jvm(context_class: Any, conf: Any = None) -> None:
     """Start or join the JVM without a session, so that `SparkConf()` shows what the launcher was told."""
-    from pyspark import SparkContext
-
-    SparkContext._ensure_initialized(conf=conf)
+    context_class._ensure_initialized(conf=conf)
 
 
 def hadoop_path(spark: Any, uri: str) -> HadoopPath:

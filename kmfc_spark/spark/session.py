@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from pyspark import SparkConf
+from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
@@ -65,7 +65,7 @@ def start_session(
         conf.setMaster(master)
     # Only a running JVM can say what its launcher set, so the defaults come second.
     if is_submitted():
-        bridge.start_jvm()
+        bridge.start_jvm(SparkContext)
     else:
         given = (settings or {}).values()
         _launch(conf, [] if input_bytes is None else jvm.options(input_bytes, given, spill), verbose)
@@ -101,7 +101,7 @@ def _launch(conf: SparkConf, java_options: Sequence[str], verbose: bool) -> None
     conf.setIfMissing("spark.app.name", "kmfc").setIfMissing("spark.ui.showConsoleProgress", "false")
     try:
         with _launcher_options(java_options), nullcontext() if verbose else _silenced_children():
-            bridge.start_jvm(conf)
+            bridge.start_jvm(SparkContext, conf)
     except PySparkRuntimeError as error:
         needs = "a working Java"
         if jars := conf.get("spark.jars.packages", None):
