@@ -7,7 +7,10 @@ def spark():
     from kmfc_spark.evaluation import jar
     from kmfc_spark.spark.session import start_session
 
-    session = start_session({"spark.driver.memory": "3g", **jar.spark_settings()}, master="local[2]")
+    # The files in conf/ turn encryption on, and PySpark then broadcasts in another way.
+    session = start_session(
+        {"spark.driver.memory": "3g", "spark.io.encryption.enabled": "true", **jar.spark_settings()}, master="local[2]"
+    )
     yield session
     session.stop()
 

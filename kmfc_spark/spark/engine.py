@@ -72,6 +72,18 @@ class _InClosure(NamedTuple):
     value: Array
 
 
+class _InBroadcast(NamedTuple):
+    """As plain bytes: with spark.io.encryption.enabled, PySpark cannot write the buffer that an array pickles to."""
+
+    content: Any
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    @property
+    def value(self) -> Array:
+        return np.frombuffer(self.content.value, self.dtype).reshape(self.shape)
+
+
 class _InFile(NamedTuple):
     path: str
 
@@ -121,9 +133,9 @@ class SparkEngine:
         if array.nbytes < _SHARED_BYTES:
             return _InClosure(array)
         if hasattr(self.spark, "sparkContext"):
-            broadcast = self.spark.sparkContext.broadcast(array)
+            broadcast = self.spark.sparkContext.broadcast(bytearray(array.tobytes()))
             self.cleanup.callback(broadcast.destroy)
-            return broadcast
+            return _InBroadcast(broadcast, array.dtype, array.shape)
         # Spark Connect has no broadcasts, and its private folder is one that client and server both mount.
         if self.scratch is None:
             return _InClosure(array)
