@@ -31,7 +31,7 @@ NEARBY_CLUSTERS = 6
 # FCM gets an iteration for so many annealing steps a person, which keeps its share of the time about even.
 _STEPS_PER_ITERATION, _MOST_ITERATIONS = 200, 10
 # Below this size annealing mends round clusters; and cuts along single columns are no use in a wide table.
-_BOX_SIZE, _MOST_BOX_TERMS = 16, 16
+_BOX_SIZE, _MOST_BOX_TERMS = 28, 16
 
 
 class Curves(NamedTuple):

@@ -42,6 +42,8 @@ WORK_SHARE, LEAST_WORK = 0.12, 4e6
 _BLOCK_SIZE = 3
 # With fewer people, another key changes the loss more than other prices do.
 _LEAST_PEOPLE = 100
+# Where clusters are large, one block is more than the budget. Up to this factor, that is still a few seconds.
+_MOST_OVERSPENT = 3
 
 Evaluate = Callable[[list[Prices]], list[Outcome]]
 
@@ -77,14 +79,14 @@ def pack_size(plan: Plan, search: Search) -> PackSize | None:
     """None where the fixed prices stand: the job asks for them, there is nothing to weigh, or a pack would not pay."""
     if search.wolves == 1 or search.iterations == 0 or np.count_nonzero(plan.goal.counts * plan.goal.weights) < 2:
         return None
-    iterations, block_size = (
-        _ITERATIONS_IF_SMALL if plan.people < _SMALL else _ITERATIONS,
-        _BLOCK_SIZE * plan.mixture.least_size,
-    )
     work = max(LEAST_WORK * search.effort, WORK_SHARE * plan.people * work_per_person(plan))
-    people = work / (_WOLVES * (iterations + 1) * work_per_person(_shortened(plan, _TRIAL_STEPS)))
-    # Where clusters are huge, even one block is more than the pack may spend.
-    pays = plan.people >= _LEAST_PEOPLE and min(block_size, plan.people) <= 2 * people
+    # The people that the work allows for in all iterations together, the last trial being one.
+    affordable = work / (_WOLVES * work_per_person(_shortened(plan, _TRIAL_STEPS)))
+    block_size = _BLOCK_SIZE * plan.mixture.least_size
+    is_small = plan.people < _SMALL or affordable / (_ITERATIONS + 1) < block_size / 2
+    iterations = _ITERATIONS_IF_SMALL if is_small else _ITERATIONS
+    people = affordable / (iterations + 1)
+    pays = plan.people >= _LEAST_PEOPLE and min(block_size, plan.people) <= _MOST_OVERSPENT * people
     if not pays and search.wolves is None and search.iterations is None:
         return None
     return PackSize(search.wolves or _WOLVES, search.iterations or iterations, people, block_size)
