@@ -1,6 +1,6 @@
 """The losses that any grouping would have once its ranges are rounded and its rare values pooled, with no JVM.
 
-The definitions are the verifier's. Hierarchies are not covered.
+The definitions follow the verifier's. Hierarchies are not covered.
 """
 
 from typing import NamedTuple

@@ -142,9 +142,13 @@ def _degree_rows(case: Case, k: int) -> Iterator[list[str]]:
 
 
 def _weight_accuracy(released: Released) -> float:
-    """SErr: the mean of min(1, 2 x 0.2 x |weight| / range), and 1 where the weight is exact."""
-    edges = released.draft.edges.to_pandas().merge(released.draft.weights.to_pandas(), on=["src", "dst"])
-    widths = edges["weight_max"] - edges["weight_min"]
+    """SErr: the mean of min(1, 2 x 0.2 x |weight| / range), and 1 where the weight is exact.
+
+    An open end reaches as far as the weights do.
+    """
+    ranges = released.draft.edges.to_pandas().drop(columns="weight")
+    edges = ranges.merge(released.draft.weights.to_pandas(), on=["src", "dst"])
+    widths = edges["weight_max"].fillna(edges["weight"].max()) - edges["weight_min"].fillna(edges["weight"].min())
     return float((0.4 * edges["weight"].abs() / widths).clip(upper=1).where(widths > 0, 1).mean())
 
 
