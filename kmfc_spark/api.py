@@ -12,8 +12,8 @@ from kmfc_spark import pipeline
 from kmfc_spark.errors import JobError
 from kmfc_spark.job import job_from_dict, load_job
 from kmfc_spark.job.settings import Job
-from kmfc_spark.progress import Progress
 from kmfc_spark.series import erasure
+from kmfc_spark.spark.progress import Progress
 from kmfc_spark.storage import files
 
 if TYPE_CHECKING:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from kmfc_spark import audit, report
 from kmfc_spark.errors import JobError, PromiseError
-from kmfc_spark.progress import Progress
 from kmfc_spark.release import readme
 from kmfc_spark.release.draft import Draft
 from kmfc_spark.release.manifest import FORMAT_VERSION, Manifest
@@ -21,6 +20,7 @@ from kmfc_spark.result import Result
 from kmfc_spark.secret import Secret
 from kmfc_spark.series import position
 from kmfc_spark.series.forks import refuse_fork
+from kmfc_spark.spark.progress import Progress
 from kmfc_spark.storage import files
 from kmfc_spark.storage.files import Folder
 from kmfc_spark.storage.paths import confirm_reach

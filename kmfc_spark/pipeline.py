@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from pyspark.sql import DataFrame, SparkSession
 
 from kmfc_spark import audit
+from kmfc_spark.assembly.draft import assemble
 from kmfc_spark.attempt import open_attempt
 from kmfc_spark.clustering.find import Step
 from kmfc_spark.counting.columns import count_columns
@@ -17,8 +18,6 @@ from kmfc_spark.graph.pack import PackedGraph, pack
 from kmfc_spark.input.reading import read_snapshot
 from kmfc_spark.job.settings import Job
 from kmfc_spark.modes import edge_mode
-from kmfc_spark.progress import Progress
-from kmfc_spark.release.assembly import assemble
 from kmfc_spark.release.draft import Draft
 from kmfc_spark.result import Result
 from kmfc_spark.secret import Secret
@@ -27,6 +26,7 @@ from kmfc_spark.series.migration import Format1State
 from kmfc_spark.series.newcomers import cluster_newcomers
 from kmfc_spark.series.past import State, recall, tastes_of
 from kmfc_spark.series.position import read_state
+from kmfc_spark.spark.progress import Progress
 from kmfc_spark.storage import files
 from kmfc_spark.storage.record import InputRecord
 

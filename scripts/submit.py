@@ -21,9 +21,9 @@ from kmfc_spark.cli.arguments import build_parser
 from kmfc_spark.errors import JobError, KmfcError
 from kmfc_spark.evaluation import jar
 from kmfc_spark.job import load_job
+from kmfc_spark.job.locations import is_local
 from kmfc_spark.job.settings import Job
 from kmfc_spark.spark import jvm
-from kmfc_spark.storage.files import is_local
 from kmfc_spark.storage.private import STATUS
 
 USAGE = "Usage: scripts/submit.sh [spark-submit options] -- anonymize JOB [kmfc options]"

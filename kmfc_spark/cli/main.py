@@ -17,6 +17,7 @@ from kmfc_spark.cli.arguments import build_parser
 from kmfc_spark.cli.sessions import Session, stop_cleanly_on_signals
 from kmfc_spark.errors import JobError, KmfcError, PromiseError
 from kmfc_spark.job import load_job
+from kmfc_spark.job.locations import is_local
 from kmfc_spark.job.settings import Job
 from kmfc_spark.spark.failures import explain
 from kmfc_spark.storage import files
@@ -59,7 +60,7 @@ def _run(options: Namespace, session: Session) -> Outcome:
 def _leave_status(path: str, outcome: Outcome, session: Session) -> None:
     """For a scheduler that does not see this process, as in cluster deploy mode."""
     try:
-        spark = session.spark or (None if files.is_local(path) else session.start())
+        spark = session.spark or (None if is_local(path) else session.start())
         folder = files.folder(spark, os.path.dirname(path))
         folder.create()
         application = spark.sparkContext.applicationId if spark else None
@@ -74,7 +75,7 @@ def _anonymize(options: Namespace, session: Session) -> str:
     from tqdm.contrib.logging import logging_redirect_tqdm
 
     from kmfc_spark import pipeline
-    from kmfc_spark.progress import Progress
+    from kmfc_spark.spark.progress import Progress
 
     # Each Spark job bears its step's name in the web UI and the event log.
     progress = Progress(pipeline.STEPS, sys.stderr, spark.sparkContext.setJobDescription)
@@ -86,7 +87,7 @@ def _anonymize(options: Namespace, session: Session) -> str:
 
 
 def _verify(options: Namespace, session: Session) -> str:
-    if files.is_local(options.release):
+    if is_local(options.release):
         read_manifest(files.folder(None, options.release))
     spark = session.start(reads=[options.release])
     from kmfc_spark import pipeline
@@ -100,7 +101,7 @@ def _verify(options: Namespace, session: Session) -> str:
 def _export(options: Namespace, session: Session) -> str:
     from kmfc_spark.release.export import export
 
-    spark = None if files.is_local(options.release) else session.start()
+    spark = None if is_local(options.release) else session.start()
     written = export(files.folder(spark, options.release), options.out)
     return f"Wrote {' and '.join(map(str, written))}. The release's README.md says what the values mean."
 
@@ -120,7 +121,7 @@ def _evaluate(options: Namespace, session: Session) -> str:
 
 def _erase(options: Namespace, session: Session) -> str:
     ids = [*options.ids, *(line for file in options.id_files for line in _lines(file))]
-    if files.is_local(options.private):
+    if is_local(options.private):
         require_private(files.folder(None, options.private))
     spark = session.start(reads=[options.private])
     from kmfc_spark.series.erasure import erase

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
+from kmfc_spark.job.locations import is_local
 from kmfc_spark.job.settings import Job
 from kmfc_spark.storage import files
 from kmfc_spark.storage.private import SCRATCH, prepare
@@ -37,7 +38,7 @@ class Session:
             settings["spark.jars.packages"] = ",".join(filter(None, packages))
 
         scratch = None
-        if job and files.is_local(job.output.private):
+        if job and is_local(job.output.private):
             private = files.folder(None, job.output.private)
             prepare(private)
             scratch = private / SCRATCH

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kmfc_spark.arrays.bands import Bands, cut_bands
 from kmfc_spark.arrays.compiled import Array
-from kmfc_spark.columns.bands import Bands, cut_bands
+from kmfc_spark.arrays.rounding import Ladder
 from kmfc_spark.columns.profile import Listed, Profile, Values
-from kmfc_spark.columns.rounding import Ladder
 from kmfc_spark.facts.clusters import POOLED
 from kmfc_spark.input.snapshot import Column
 

@@ -5,9 +5,9 @@ import zlib
 import numpy as np
 import pyarrow as pa
 
+from kmfc_spark.arrays.bands import bands_at, round_cuts
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.runs import renumber
-from kmfc_spark.columns.bands import bands_at, round_cuts
 from kmfc_spark.columns.domains import Domain
 from kmfc_spark.facts.columns import Histogram, Scale
 from kmfc_spark.facts.noise import SPREAD, Noise

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kmfc_spark.arrays.bands import Bands
 from kmfc_spark.arrays.compiled import Array
-from kmfc_spark.columns.bands import Bands
 from kmfc_spark.facts.columns import Histogram
 
 # A column without a grid of its own gets one that divides each bin this finely.

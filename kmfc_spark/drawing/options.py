@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kmfc_spark.arrays.bands import Bands
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.runs import offsets_of
-from kmfc_spark.columns.bands import Bands
 from kmfc_spark.drawing.numbers import mass_below
 from kmfc_spark.facts.clusters import MOST_SET_VALUES, POOLED, ClusterRows
 from kmfc_spark.facts.columns import ColumnFacts, Scale

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kmfc_spark.arrays.bands import Bands
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.runs import offsets_of
 from kmfc_spark.arrays.tables import count_tables
 from kmfc_spark.arrays.typed import Float64s, Int16Matrix, Int32s
-from kmfc_spark.columns.bands import Bands
 from kmfc_spark.drawing.fit import Nodes, Tables, index_partners, start_values, sweep
 from kmfc_spark.drawing.numbers import bins_within, numbers_within
 from kmfc_spark.drawing.options import Options, options_of

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kmfc_spark.arrays.adjacency import Rows, undirected_keys
+from kmfc_spark.arrays.bands import Bands
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
+from kmfc_spark.arrays.rounding import Ladder
 from kmfc_spark.arrays.runs import run_starts
 from kmfc_spark.arrays.typed import Float64s, Int32Matrix
-from kmfc_spark.columns.bands import Bands
-from kmfc_spark.columns.rounding import Ladder
 from kmfc_spark.counting.links.weights import weight_scale
 from kmfc_spark.degrees.regions import Regions
 from kmfc_spark.drawing.edges import Edges

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from kmfc_spark.arrays.bands import Bands
 from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.rounding import Ladder
 from kmfc_spark.arrays.tables import TableLayout
-from kmfc_spark.columns.bands import Bands
-from kmfc_spark.columns.rounding import Ladder
 
 
 class Histogram(NamedTuple):

@@ -16,6 +16,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from kmfc_spark.errors import JobError
 from kmfc_spark.generate import churn
 from kmfc_spark.generate.model import Model, draw_edges, draw_people
+from kmfc_spark.job.locations import is_local
 from kmfc_spark.storage import files
 from kmfc_spark.storage.release import read_table
 
@@ -94,7 +95,7 @@ def generate_next(spark: SparkSession, directory: str, previous: str, seed: int 
         raise JobError(f"{source} is not a folder that generate wrote: it needs nodes, edges and job.toml.")
     job_text = source.read("job.toml").decode()
     private = tomllib.loads(job_text)["output"]["private"]
-    if files.is_local(private) and not os.path.isabs(private.removeprefix("file:")):
+    if is_local(private) and not os.path.isabs(private.removeprefix("file:")):
         private = str(source / private)
     # The first line names the last salt, so that the same seed changes other people each time.
     history, _, job_text = job_text.partition("\n") if job_text.startswith("#") else ("", "", job_text)

@@ -16,9 +16,9 @@ from kmfc_spark.input.source import Source
 from kmfc_spark.input.text.layout import HEAD_LINES, column_names, find_layout
 from kmfc_spark.input.text.pitfalls import is_header_unclear, refuse_other_things
 from kmfc_spark.input.text.source import read_part
+from kmfc_spark.job.locations import is_local, local_path
 from kmfc_spark.job.names import some
 from kmfc_spark.job.settings import Edges, Table
-from kmfc_spark.storage import files
 
 GRAPH_FORMATS = ("graphml", "gml", "pajek")
 FORMATS = ("excel", "stata", *GRAPH_FORMATS)
@@ -36,9 +36,9 @@ class DocumentSource(Source):
     is_text = True
 
     def __init__(self, spark: SparkSession, format: str, table: Table, wanted: Collection[str], label: str) -> None:
-        if not files.is_local(label):
+        if not is_local(label):
             raise JobError(f"{label} is read by the driver alone: copy it to the driver's disk, or save it as CSV.")
-        path = files.local_path(label)
+        path = local_path(label)
         if not path.is_file() or os.path.getsize(path) > MAX_BYTES:
             raise JobError(f"{label} must be one file of at most {MAX_BYTES // 10**6} MB: save more as CSV or Parquet.")
         self._spark, self.format, self.files = spark, format, [path.as_uri()]

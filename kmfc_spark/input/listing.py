@@ -18,6 +18,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import NumericType, StringType, StructField, StructType
 
 from kmfc_spark.errors import JobError, KmfcError
+from kmfc_spark.job.locations import is_local, local_path
 from kmfc_spark.job.names import suggestion
 from kmfc_spark.storage import files
 
@@ -28,9 +29,9 @@ _DENIED = "AccessDenied|AccessControl|Permission denied|Forbidden|PERMISSION_DEN
 
 def pattern(path: str) -> str:
     """The path for Spark. In the part of a local path that exists, brackets and stars are only characters."""
-    if not files.is_local(path):
+    if not is_local(path):
         return path
-    local = files.local_path(path)
+    local = local_path(path)
     existing = next(place for place in (local, *local.parents) if os.path.exists(place))
     rest = local.relative_to(existing)
     if rest == Path():
@@ -49,7 +50,7 @@ def escaped(uri: str) -> str:
 
 
 def on_this_disk(uri: str) -> Path | None:
-    return files.local_path(unquote(uri)) if uri.startswith("file:") else None
+    return local_path(unquote(uri)) if uri.startswith("file:") else None
 
 
 def folder_values(uris: Sequence[str]) -> Mapping[str, set[str]]:

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import combinations
 
+from kmfc_spark.job.locations import is_local
 from kmfc_spark.job.names import glob_matches, is_glob, list_clashes, release_clashes, suggestion
 from kmfc_spark.job.settings import MAX_COLUMNS, ROW_COUNT, Edges, Job, Nodes, Table
-from kmfc_spark.storage.files import is_local
 
 
 def conflicts(job: Job, refused: Collection[str]) -> Iterator[str]:

@@ -13,10 +13,10 @@ from pydantic import ValidationError
 
 from kmfc_spark.errors import JobError
 from kmfc_spark.job.conflicts import conflicts
+from kmfc_spark.job.locations import is_local, local_path
 from kmfc_spark.job.names import suggestion
 from kmfc_spark.job.settings import SECTIONS, Job
 from kmfc_spark.job.values import TEXTS
-from kmfc_spark.storage.files import is_local, local_path
 
 Location = str | os.PathLike[str]
 Sections = dict[str, dict[str, Any]]

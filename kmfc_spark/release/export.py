@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from kmfc_spark.errors import JobError
+from kmfc_spark.job.locations import is_local, local_path
 from kmfc_spark.release.manifest import Manifest
 from kmfc_spark.release.plain import plain_table
-from kmfc_spark.storage import files
 from kmfc_spark.storage.files import Folder
 from kmfc_spark.storage.release import read_manifest
 
@@ -60,10 +60,10 @@ def export(release: Folder, out: str) -> list[Path]:
 
 
 def _free_place(release: Folder, out: str) -> Path:
-    if not files.is_local(out):
+    if not is_local(out):
         raise JobError(f"An export is written on this machine, and {out} is not a local path.")
-    target = files.local_path(out).resolve()
-    if files.is_local(release.path) and target.is_relative_to(files.local_path(release.path).resolve()):
+    target = local_path(out).resolve()
+    if is_local(release.path) and target.is_relative_to(local_path(release.path).resolve()):
         raise JobError(f"{out} is inside the release, which would no longer verify. Give a place beside it.")
     if target.exists() and (not target.is_dir() or any(target.iterdir()) or out.lower().endswith(".graphml")):
         raise JobError(f"{out} exists, and an export never overwrites. Give a new file, or a new or empty folder.")

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
+from kmfc_spark.arrays.bands import Bands
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import digest_of
-from kmfc_spark.columns.bands import Bands
 from kmfc_spark.columns.domains import Columns, Domain, columns_of
 from kmfc_spark.columns.profile import Listed, Profile, from_numbers
 from kmfc_spark.counting.lists.tastes import Split

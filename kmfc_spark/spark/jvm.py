@@ -18,7 +18,7 @@ import pyspark
 
 from kmfc_spark.cache import cache_folder
 from kmfc_spark.errors import KmfcError
-from kmfc_spark.storage import files
+from kmfc_spark.job.locations import is_local, local_path
 
 SMALL_INPUT_BYTES = 32 << 20
 QUICK_COMPILER = ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m"]
@@ -93,7 +93,7 @@ def input_size(paths: Sequence[str | None]) -> float:
     """The bytes in these files and folders; infinite unless they are local and small."""
     total = 0
     for path in paths or [None]:
-        if not (path and files.is_local(path) and os.path.exists(place := files.local_path(path))):
+        if not (path and is_local(path) and os.path.exists(place := local_path(path))):
             return math.inf
         for file in place.rglob("*") if place.is_dir() else [place]:
             with suppress(OSError):

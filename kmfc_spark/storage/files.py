@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kmfc_spark.errors import JobError
+from kmfc_spark.job.locations import is_local, local_path
 from kmfc_spark.spark import bridge
 
 if TYPE_CHECKING:
@@ -41,15 +42,6 @@ class Access(NamedTuple):
     is_mine: bool
     # Someone has named users or groups for this very folder. An ACL that may have been inherited does not count.
     has_acl: bool
-
-
-def is_local(path: str) -> bool:
-    return path.startswith("file:") or not re.match(r"[A-Za-z][\w+.-]*:/", path)
-
-
-def local_path(path: str) -> Path:
-    # Hadoop drops "link/.." from a path, where the kernel would follow the link.
-    return Path(os.path.abspath(re.sub(r"^/+", "/", re.sub(r"^file:(//(localhost)?)?", "", path))))
 
 
 def uri(path: str) -> str:

@@ -10,8 +10,8 @@ import re
 import sys
 
 from kmfc_spark.errors import JobError, KmfcError
+from kmfc_spark.job.locations import is_local
 from kmfc_spark.spark.bridge import has_jvm
-from kmfc_spark.storage import files
 from kmfc_spark.storage.files import Folder
 from kmfc_spark.storage.release import read_table, write_table
 
@@ -22,7 +22,7 @@ def is_plain(path: str) -> bool:
 
 def refuse_unfit(folder: Folder) -> None:
     refuse_on_databricks(folder)
-    if files.is_local(folder.path) and not all(map(_java_can_spell, (folder.path, os.path.realpath(folder.path)))):
+    if is_local(folder.path) and not all(map(_java_can_spell, (folder.path, os.path.realpath(folder.path)))):
         raise JobError(f"Java cannot spell {folder} in this locale. Set LC_ALL=C.UTF-8, or rename the folder.")
 
 

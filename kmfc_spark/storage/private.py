@@ -29,6 +29,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from kmfc_spark.errors import JobError
+from kmfc_spark.job.locations import is_local
 from kmfc_spark.job.settings import Job
 from kmfc_spark.spark.failures import writing_to
 from kmfc_spark.storage import files
@@ -253,7 +254,7 @@ def open_private(folder: Folder) -> Iterator[PrivateFolder]:
         with writing_to(folder):
             private = PrivateFolder(folder, stack.enter_context(locked(folder)))
         private.recover()
-        if files.is_local(folder.path):
+        if is_local(folder.path):
             remove_abandoned(folder / SCRATCH)
         yield private
 

@@ -11,7 +11,7 @@ import sys
 import threading
 
 from kmfc_spark.cli import main as cli
-from kmfc_spark.progress import Progress
+from kmfc_spark.spark.progress import Progress
 from kmfc_spark.storage.files import HadoopFolder, LocalFolder
 
 

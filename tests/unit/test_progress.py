@@ -1,7 +1,7 @@
 import io
 from contextlib import closing
 
-from kmfc_spark.progress import Progress
+from kmfc_spark.spark.progress import Progress
 
 
 class Terminal(io.StringIO):

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.in_memory import make_case, release
-from kmfc_spark.columns.bands import cut_bands
-from kmfc_spark.columns.rounding import Ladder
+from kmfc_spark.arrays.bands import cut_bands
+from kmfc_spark.arrays.rounding import Ladder
 from kmfc_spark.job.settings import Search
 from tests.brute_force import check_promise
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kmfc_spark.arrays.adjacency import Rows, row_nodes
+from kmfc_spark.arrays.bands import Bands, bands_at, round_cuts
 from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.rounding import Ladder
 from kmfc_spark.arrays.runs import run_starts
 from kmfc_spark.arrays.typed import Float64s, Int64s
-from kmfc_spark.columns.bands import Bands, bands_at, round_cuts
-from kmfc_spark.columns.rounding import Ladder
 from kmfc_spark.counting.links.pooling import pooled
 from kmfc_spark.counting.links.tallies import Tally, own_rows, tally
 from kmfc_spark.facts.links import LEVELS, WeightFacts

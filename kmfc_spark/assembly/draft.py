@@ -3,6 +3,7 @@
 import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.assembly.tables import draw_ids, edge_table, mapping_table, node_table, witness_table
 from kmfc_spark.clustering.find import Clustering
 from kmfc_spark.counting.lists.sorting import SortedList
 from kmfc_spark.drawing.lists.draw import DrawnNodes
@@ -11,7 +12,6 @@ from kmfc_spark.graph.pack import PackedGraph
 from kmfc_spark.job.settings import Job
 from kmfc_spark.modes.interface import MadeEdges
 from kmfc_spark.release.draft import Draft, Figures
-from kmfc_spark.release.tables import draw_ids, edge_table, mapping_table, node_table, witness_table
 from kmfc_spark.secret import Secret
 from kmfc_spark.series.ledger import NONE, ledger_table
 from kmfc_spark.series.membership import Membership, published_rules

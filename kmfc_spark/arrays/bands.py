@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.rounding import Ladder
 from kmfc_spark.arrays.typed import Float64s
-from kmfc_spark.columns.rounding import Ladder
 
 # A cut may move by this share of a band's people to reach a rounder number.
 _SLACK = 0.2
