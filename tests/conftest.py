@@ -17,7 +17,7 @@ def spark():
 
 @pytest.fixture
 def many_shards(monkeypatch):
-    """Cuts a graph of some hundred nodes into many shards, tasks, blocks and regions, so that FCM runs as map-reduce."""
+    """Cuts some hundred nodes into many shards, tasks, blocks and regions, so that FCM runs as map-reduce."""
     from kmfc_spark.clustering import plan
     from kmfc_spark.spark import sizing
 

@@ -46,7 +46,7 @@ def _labels(ranks: Array, starts: Array, domain: Domain) -> pa.Array:
 def generalize(
     columns: Columns, k: int, clusters: Array, sizes: Array, ranks: Array, sensitive: list[pa.Array]
 ) -> ClusterRows:
-    """`ranks` is (members, quasi-identifiers), in runs of `sizes`. A row has as many nodes as it has sensitive values."""
+    """`ranks` is (members, quasi-identifiers), in runs of `sizes`. A row has a node for each sensitive value."""
     owners, starts = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), offsets_of(sizes)[:-1]
     ranges, sets = [], []
     for domain, own in zip(columns.quasi_identifiers, ranks.T, strict=False):

@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter, defaultdict
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -84,7 +85,7 @@ def test_check_judges_a_snapshot_against_the_series_and_those_who_wait_are_new_o
 def test_two_ids_with_one_hash_are_left_out_and_counted(spark, tmp_path):
     ids = ["one-person-00000", "p0052723Tn9XGquo", *map(str, range(40))]
     nodes = spark.createDataFrame([(name, len(name) % 3) for name in ids], "id string, age long")
-    edges = spark.createDataFrame(list(zip(ids, ids[1:], strict=False)), "src string, dst string")
+    edges = spark.createDataFrame(list(pairwise(ids)), "src string, dst string")
     assert nodes.selectExpr("xxhash64(id)").distinct().count() == 41
     job = {"nodes": {"quasi_identifiers": {"age": "numeric"}}, "edges": {}}
     result = kmfc_spark.anonymize(
