@@ -9,6 +9,7 @@ import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
+from kmfc_spark.arrays.runs import offsets_of
 from kmfc_spark.arrays.typed import Int32s
 from kmfc_spark.degrees.targets import lower_targets
 from kmfc_spark.drawing.edges.goals import Mixed, coefficient_goals, degree_scores, mixing_goals
@@ -119,7 +120,7 @@ def draw_edges(
     owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     widths = np.array([len(table.ends) for table in links.mixing])
     between, numbers, parts = in_drawing_order(links.groups)
-    placed = place_nodes(numbers[clusters.groups], sizes, cells, links.mixing[:-1], chance)
+    placed = place_nodes(clusters._replace(groups=numbers[clusters.groups]), parts, cells, links.mixing[:-1], chance)
     targets = np.minimum(clusters.degrees, len(owners) - 1).astype(np.int64)
     excess = excess_shares(between, lay_out(placed, targets[owners], between.communities, parts)[0])
     lacking = np.rint(np.bincount(owners, excess[placed]) * targets / sizes).astype(np.int64) * sizes
@@ -138,7 +139,9 @@ def draw_edges(
         if len(unmet) == 0:
             break
         wired.free()
-        lacking = np.bincount(owners[unmet], minlength=len(sizes)) << attempt // _PATIENCE
+        # A cluster can go no higher than its worst-off node. A failed edge is charged to both its ends, hence the half.
+        worst = np.maximum.reduceat(np.bincount(unmet, minlength=len(owners)), offsets_of(sizes)[:-1])
+        lacking = (worst + 1) // 2 * sizes << attempt // _PATIENCE
     goals = Goals(
         coefficient_goals(links.triangles, degrees, bands, np.repeat(layout.communities, layout.sizes)),
         links.triangles.embedded,

@@ -9,6 +9,7 @@ from kmfc_spark.arrays.compiled import Array, kernel
 from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.runs import offsets_of, ranks_in_runs, run_starts
 from kmfc_spark.drawing.edges.goals import homophily
+from kmfc_spark.facts.clusters import ClusterFacts
 from kmfc_spark.facts.links import LinkFacts, Mixing
 
 # Cells share this many counters in each group, which keeps the table to some bytes a node.
@@ -17,7 +18,7 @@ _COUNTERS = 64
 _MOST_ROUNDS, _LEAST_ROUNDS, _TRIES = 12, 4, 2_000_000
 # A swap must gain this much, or the faintest homophily would sort the groups completely.
 _LEAST_GAIN = 0.003
-# A group belongs to a camp if this share of its nodes does.
+# A part belongs to a camp if this share of its nodes does.
 _CLEAR_MAJORITY = 0.9
 # A group consists of cliques from this mean clustering coefficient up, and of pairs and loners up to this mean degree.
 # Both leave room for noise.
@@ -75,8 +76,13 @@ def _sort_by_cells(groups: Array, offsets: Array, cells: Array, mixing: tuple[Mi
         _swap_mates(groups, offsets, counters, held, np.maximum(wanted - reached, 0), chance.state("mates", number))
 
 
-def _move_to_own_camp(groups: Array, cells: Array, mixing: Mixing, chance: Chance) -> None:
-    """Where a column's values fall into camps with no link between them, move strays to a group of their camp."""
+def _move_to_own_camp(
+    groups: Array, parts: Array, cells: Array, is_large: Array, mixing: Mixing, chance: Chance
+) -> None:
+    """Where a column's values fall into camps with no link between them, move strays to a part of their camp.
+
+    Small components of several camps share a part. Nodes whose degree `is_large` for that leave it too.
+    """
     known = mixing.ends[:-1, :-1]
     if mixing.pooled_other > 0 or not known.size:
         return
@@ -85,28 +91,32 @@ def _move_to_own_camp(groups: Array, cells: Array, mixing: Mixing, chance: Chanc
     if count == 1 or len(nodes) == 0:
         return
     camps = camp_of[cells[nodes]]
-    keys, members = np.unique(pair_keys(groups[nodes], camps), return_counts=True)
+    own_parts = parts[groups[nodes]]
+    keys, members = np.unique(pair_keys(own_parts, camps), return_counts=True)
     owners, their_camps = split_keys(keys)
-    clear, group_camps = members >= _CLEAR_MAJORITY * np.bincount(groups[nodes])[owners], np.full(groups.max() + 1, -1)
-    group_camps[owners[clear]] = their_camps[clear]
-    at_home = group_camps[groups[nodes]] == camps
+    clear, part_camps = members >= _CLEAR_MAJORITY * np.bincount(own_parts)[owners], np.full(parts.max() + 1, -1)
+    part_camps[owners[clear]] = their_camps[clear]
+    at_home = part_camps[own_parts] == camps
     hosts, homes = (
         nodes[at_home][np.argsort(camps[at_home], kind="stable")],
         np.bincount(camps[at_home], minlength=count),
     )
-    strays = ~at_home & (group_camps[groups[nodes]] >= 0) & (homes[camps] > 0)
+    strays = ~at_home & ((part_camps[own_parts] >= 0) | is_large[nodes]) & (homes[camps] > 0)
     picks = offsets_of(homes)[camps[strays]] + chance.generator("camps").integers(homes[camps[strays]])
     groups[nodes[strays]] = groups[hosts[picks]]
 
 
-def place_nodes(groups: Array, sizes: Array, cells: Array, mixing: tuple[Mixing, ...], chance: Chance) -> Array:
-    """The group of each node. `groups` lists each cluster's, and `mixing` is by column of `cells`."""
-    groups, offsets = groups.astype(np.int32), offsets_of(sizes)
+def place_nodes(
+    clusters: ClusterFacts, parts: Array, cells: Array, mixing: tuple[Mixing, ...], chance: Chance
+) -> Array:
+    """The group of each node. `parts` is by group, and `mixing` by column of `cells`."""
+    groups, offsets = clusters.groups.astype(np.int32), offsets_of(clusters.sizes)
     _shuffle_clusters(groups, offsets, chance.state("placing"))
     if mixing:
         _sort_by_cells(groups, offsets, cells, mixing, chance)
+    is_large = np.repeat(clusters.degrees >= _LARGEST_CLIQUE, clusters.sizes)
     for column, table in enumerate(mixing):
-        _move_to_own_camp(groups, cells[:, column], table, chance.given(column))
+        _move_to_own_camp(groups, parts, cells[:, column], is_large, table, chance.given(column))
     return groups
 
 

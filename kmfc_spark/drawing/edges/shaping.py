@@ -31,7 +31,7 @@ _STRETCHES = 12
 # Goals under these count as these, or a graph with hardly any triangles would pay anything for each.
 _FEW_TRIANGLES_AN_END, _LOW_COEFFICIENT, _FEW_EDGES = 0.05, 0.01, 20
 # The search ends when prices are down to this share of their ceilings, or two sweeps lower them by less than _STALLED.
-_SETTLED, _STALLED = 0.25, 0.03
+_SETTLED, _STALLED = 0.3, 0.06
 # The share of its neighbours in its own community that a node may give up. With none, too few triangles close; with
 # all, nodes drift to other communities, and modularity comes out a tenth too high.
 _LEEWAY = 0.12
@@ -196,8 +196,8 @@ class _Search:
         return np.column_stack((ones[ones < others], others[ones < others]))
 
 
-def _pace(sweep: int, warmth: float) -> Pace:
-    along = min(sweep / _SWEEPS_TO_LAST_PACE, 1)
+def _pace(step: int, warmth: float) -> Pace:
+    along = min(step / _SWEEPS_TO_LAST_PACE, 1)
     share, reach, givers, returns, _ = (1 - along) * np.array(_FIRST_PACE) + along * np.array(_LAST_PACE)
     return Pace(float(share), round(reach), round(givers), round(returns), float(warmth * _LAST_PACE.heat))
 
@@ -208,6 +208,7 @@ def shape(edges: Array, nodes: Nodes, widths: Array, goals: Goals, sweeps: int, 
         return edges
     search, totals = _Search(edges, nodes, widths, goals, chance), [np.inf, np.inf]
     search.allow(_LEEWAY)
+    effortful = 0  # the sweeps that left many triangles lacking: only those call for a more thorough one
     for sweep in range(sweeps):
         strains = search.strains()
         totals.append(sum(strains))
@@ -215,6 +216,7 @@ def shape(edges: Array, nodes: Nodes, widths: Array, goals: Goals, sweeps: int, 
             break
         if sweep == _HARD_SWEEP and strains.triangles > 1:
             search.allow(_MORE_LEEWAY)
+        effortful += sweep > 0 and strains.triangles > 2 * _SETTLED
         warmth = (sweep >= _HARD_SWEEP) * min(strains.triangles, 1) * (1 - (sweep + 1) / sweeps)
-        search.sweep(_pace(sweep, warmth), sweep == 0)
+        search.sweep(_pace(effortful, warmth), sweep == 0)
     return search.edges()
