@@ -12,7 +12,7 @@ from kmfc_spark.input.cells.forms import Form
 from kmfc_spark.input.evidence import Overlaps, Place
 from kmfc_spark.input.opening import explained, open_source
 from kmfc_spark.input.source import Source
-from kmfc_spark.input.text.layout import named_ends, sample
+from kmfc_spark.input.text.layout import Row, named_ends, sample
 from kmfc_spark.input.text.source import TextSource
 from kmfc_spark.job.names import by_position, fold, words_of
 from kmfc_spark.job.settings import Edges, Table
@@ -62,9 +62,9 @@ def _with_layout(table: AnyTable, source: TextSource) -> AnyTable:
     )
     if table.columns or source.table.header is not None:
         return table
-    top, *below = sample(source.head, dialect, 0) or [None]
+    top, *below = sample(source.head, dialect, 0) or [Row(0, [], False)]
     is_numbered = all(row.fields[:1] == [str(number)] for number, row in enumerate(below, start=1))
-    if top and len(below) > 2 and is_numbered and {len(row.fields) for row in below} == {len(top.fields) + 1}:
+    if len(below) > 2 and is_numbered and {len(row.fields) for row in below} == {len(top.fields) + 1}:
         # R numbers its rows, and gives that column no name.
         return (
             table

@@ -12,10 +12,11 @@ from kmfc_spark.input.cells.forms import PROBLEMS, Form
 from kmfc_spark.input.hierarchies import parse_hierarchy
 from kmfc_spark.input.text import records
 from kmfc_spark.input.text.layout import Layout, find_layout
+from kmfc_spark.input.text.pitfalls import counts_line, refuse_other_things
 from kmfc_spark.input.text.records import Dialect, decode_lines
 from kmfc_spark.input.text.source import read_part
 from kmfc_spark.job.names import matching
-from kmfc_spark.job.settings import Table
+from kmfc_spark.job.settings import Edges, Table
 
 
 def read(content, wanted=None, encoding=None, piece=7, **settings):
@@ -206,3 +207,23 @@ def test_a_hierarchy_has_one_root(content, expected):
 def test_a_bad_hierarchy_is_refused(content, expected):
     with pytest.raises(JobError, match=expected):
         parse_hierarchy(content, "h.csv")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("4 9\n2 3 4\n1\n1 4 5 6\n1 3 5 6 7\n", "lists of neighbours"),
+        ("%%MatrixMarket matrix coordinate pattern general\n3 9 2\n1 9\n2 8\n", "two kinds of thing"),
+        ("0 1 0 0 1 0 0 1\n" * 8, "is a matrix"),
+    ],
+)
+def test_what_is_no_list_of_edges_is_named(content, expected):
+    head = content.splitlines()
+    with pytest.raises(JobError, match=expected):
+        refuse_other_things(head, find_layout(head, True, Edges(), []), Edges(), [], "e.txt")
+
+
+def test_a_matrix_market_file_loses_only_a_line_of_sizes():
+    for sizes, skip in (("9 9 2", 2), ("%9 9 2", None)):
+        head = ["%%MatrixMarket matrix coordinate pattern symmetric", sizes, "9 8", "7 1", "3 2"]
+        assert counts_line(head, find_layout(head, True, Edges(), []), Edges(), None) == skip
