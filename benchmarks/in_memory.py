@@ -47,6 +47,7 @@ def make_case(
     hierarchies=None,
     search=None,
     synthetic=None,
+    direction="either",
     **privacy,
 ):
     """Columns are lists or arrays; their types give their kinds."""
@@ -60,7 +61,7 @@ def make_case(
 
     job = Job(
         nodes=Nodes(quasi_identifiers=kinds(quasi), sensitive=kinds(sensitive), synthetic=kinds(synthetic)),
-        edges=None if edges is None else Edges(weight=None if weights is None else "weight"),
+        edges=None if edges is None else Edges(weight=None if weights is None else "weight", direction=direction),
         privacy=Privacy(**privacy),
         search=search or Search(),
         output=Output(path="release", private="private"),

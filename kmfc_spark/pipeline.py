@@ -75,14 +75,14 @@ def draft_release(
     graph, lists = sort_lists(graph, tastes_of(earlier), k, noise)
     mode = edge_mode(graph, job, secret)
     past = recall(earlier, graph, job.privacy, secret)
-    found = cluster_newcomers(graph, past, job, secret, step)
+    found = cluster_newcomers(*mode.for_clustering(past), job, secret, step)
     with step("count"):
         membership = next_membership(graph, past, found, job.privacy, secret)
         rows, row_bounds = cluster_rows(graph, past, found, membership, k)
         columns = count_columns(graph, past.columns, k, noise)
-        clusters, links, membership = mode.count(past, membership, columns)
+        clusters, links, membership, arcs = mode.count(past, membership, columns)
         held = [count_list(own, columns, k, noise) for own in lists]
-        facts = Facts(clusters, rows, row_bounds, membership.is_old, columns.facts, links, held)
+        facts = Facts(clusters, rows, row_bounds, membership.is_old, columns.facts, links, arcs, held)
     with step("draw"):
         values = draw_values(facts, secret, job.search.effort)
         edges = mode.make(facts, values, membership)
@@ -98,7 +98,7 @@ def _what_was_read(graph: PackedGraph) -> InputRecord:
     snapshot = graph.snapshot
     return InputRecord(
         nodes=int(graph.node_count),
-        edges=int(graph.edge_count),
+        edges=graph.link_count,
         counts={name: int(count) for name, count in {**snapshot.counts, **graph.counts}.items()},
         dropped_columns=list(snapshot.dropped_columns),
     )

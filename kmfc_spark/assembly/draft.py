@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.assembly.tables import draw_ids, edge_table, mapping_table, node_table, witness_table
 from kmfc_spark.clustering.find import Clustering
 from kmfc_spark.counting.lists.sorting import SortedList
 from kmfc_spark.drawing.lists.draw import DrawnNodes
+from kmfc_spark.facts.arcs import degrees_of
 from kmfc_spark.facts.facts import Facts
 from kmfc_spark.graph.pack import PackedGraph
 from kmfc_spark.job.settings import Job
@@ -20,12 +20,16 @@ from kmfc_spark.series.past import Past
 from kmfc_spark.spark.shards import Shards
 
 
-def _degree_changes(graph: PackedGraph, membership: Membership, degrees: Array, by_rank: bool) -> dict[str, int]:
+def _degree_changes(graph: PackedGraph, membership: Membership, made: MadeEdges, by_rank: bool) -> dict[str, int]:
     held = membership.node_people != NONE
-    true, published = graph.degrees[membership.node_people[held]], np.repeat(degrees, membership.sizes)[held]
+    true, published = (degrees_of(graph.arcs.ways), made.arc_degrees) if graph.arcs else (graph.degrees, made.degrees)
+    true, published = (
+        true[membership.node_people[held]],
+        np.repeat(np.asarray(published), membership.sizes, axis=0)[held],
+    )
     if by_rank:
-        true, published = np.sort(true), np.sort(published)
-    return {"degree_l1": int(np.abs(published - true).sum()), "degree_sum": 2 * graph.edge_count}
+        true, published = np.sort(true, axis=0), np.sort(published, axis=0)
+    return {"degree_l1": int(np.abs(published - true).sum()), "degree_sum": 2 * graph.link_count}
 
 
 def assemble(
@@ -42,18 +46,19 @@ def assemble(
 ) -> Draft:
     ids, rules, ledger = draw_ids(facts, secret), published_rules(past, found), membership.ledger
     cluster_ids, degrees = (np.append(by_cluster, NONE)[ledger.cluster] for by_cluster in (ids.clusters, made.degrees))
-    counts = membership.counts
+    if made.arc_degrees is not None:
+        sent, received = (np.append(side, NONE)[ledger.cluster].astype(np.int32) for side in made.arc_degrees.T)
+        ledger = ledger._replace(out_degree=sent, in_degree=received)
+    counts, weighted = membership.counts, graph.arcs.weighted if graph.arcs else graph.weighted
     if made.edges is not None:
-        counts = counts | _degree_changes(
-            graph, membership, made.degrees, facts.links is not None and not past.is_first
-        )
+        counts = counts | _degree_changes(graph, membership, made, facts.links is not None and not past.is_first)
     figures = Figures(counts=counts, convergence={})
     if found is not None:
         figures |= {"convergence": found.figures["convergence"], "wolves": found.figures["wolves"]}  # type: ignore[typeddict-item]
     tastes = {own.name: own.splits for own in lists}
     return Draft(
         nodes=node_table(facts, nodes, ids),
-        edges=None if made.edges is None else edge_table(made.edges, graph.weighted, ids),
+        edges=None if made.edges is None else edge_table(made.edges, weighted, job.is_directed, ids),
         mapping=mapping_table(graph, membership.nodes_of(graph.node_count), ids),
         weights=None if made.witness is None else witness_table(made.witness, ids),
         people=ledger_table(graph.engine, ledger._replace(cluster=cluster_ids, degree=degrees.astype(np.int32))),

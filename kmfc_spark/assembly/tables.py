@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from kmfc_spark.arrays.adjacency import split_keys, undirected_keys
+from kmfc_spark.arrays.adjacency import pair_keys, split_keys, undirected_keys
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.runs import offsets_of
@@ -101,11 +101,14 @@ def mapping_table(graph: PackedGraph, nodes: Array, ids: Ids) -> DataFrame:
     return graph.attributes.rows(columns, pa.schema([("source_id", pa.string()), ("id", pa.int64())]))
 
 
-def _send_edges(ids: Shared, count: int, weighted: bool, _: int, edges: Edges) -> Iterator[tuple[int, _Keyed]]:
-    keys = undirected_keys(ids.value[edges.ends])
+def _send_edges(
+    ids: Shared, count: int, weighted: bool, directed: bool, _: int, edges: Edges
+) -> Iterator[tuple[int, _Keyed]]:
+    ends = ids.value[edges.ends]
+    keys = pair_keys(ends[:, 0], ends[:, 1]) if directed else undirected_keys(ends)
     # The lower of two uniform ids is below x with probability 1 - (1 - x)^2.
     above = 1 - (keys >> 32) / len(ids.value)
-    shards = np.minimum((count * (1 - above * above)).astype(np.int32), count - 1)
+    shards = np.minimum((count * (1 - (above if directed else above * above))).astype(np.int32), count - 1)
     return by_shard(shards, count, _Keyed(keys, list(edges[1:]) if weighted else []))
 
 
@@ -116,8 +119,10 @@ def _edge_columns(_: int, parts: list[_Keyed]) -> list[pa.Array]:
     return ends + [from_numbers(weights, pa.float64()) for weights in edges.weights]
 
 
-def edge_table(edges: Shards[Edges], weighted: bool, ids: Ids) -> DataFrame:
-    sent = edges.exchange(edges.count, partial(_send_edges, edges.engine.share(ids.nodes), edges.count, weighted))
+def edge_table(edges: Shards[Edges], weighted: bool, directed: bool, ids: Ids) -> DataFrame:
+    sent = edges.exchange(
+        edges.count, partial(_send_edges, edges.engine.share(ids.nodes), edges.count, weighted, directed)
+    )
     return sent.rows(_edge_columns, pa.schema(_ENDS + _WEIGHTS * weighted))
 
 

@@ -137,12 +137,17 @@ def true_cells(people: DataFrame, layout: Layout, parts: Sequence[Part]) -> Data
     )
 
 
-def with_degrees(cells: DataFrame, edges: DataFrame | None) -> DataFrame:
+def with_degrees(cells: DataFrame, edges: DataFrame | None, directed: bool = False) -> DataFrame:
+    """`degree` counts all of a node's rows of edges, and `sent` those of its arcs that leave it."""
     if edges is None:
-        return cells.selectExpr("*", "0L AS degree")
-    degrees = edges.selectExpr("explode(array(src, dst)) AS id").groupBy("id").count()
+        return cells.selectExpr("*", "0L AS degree", "0L AS sent")
+    degrees = (
+        edges.selectExpr("posexplode(array(src, dst)) AS (side, id)")
+        .groupBy("id")
+        .agg(expr("count(*) AS ends"), expr(f"count_if({directed} AND side = 0) AS tails"))
+    )
     joined = cells.join(degrees.hint("shuffle_hash"), "id", "left")
-    return joined.selectExpr("*", "coalesce(count, 0) AS degree").drop("count")
+    return joined.selectExpr("*", "coalesce(ends, 0) AS degree", "coalesce(tails, 0) AS sent").drop("ends", "tails")
 
 
 def with_people(cells: DataFrame, mapping: DataFrame, people: DataFrame, layout: Layout) -> DataFrame:
@@ -166,7 +171,7 @@ def clusters_of(members: DataFrame) -> pd.DataFrame:
         "people": "count(person)",
         "ends": "sum(degree)",
         "degree": "max(degree)",
-        "has_one_degree": "min(degree) = max(degree)",
+        "has_one_degree": "min(degree) = max(degree) AND min(sent) = max(sent)",
         "has_one_row": "min(row_hash) = max(row_hash)",
         "signature": "xxhash64(count(*), max(row_hash), sum(values_hash))",
     }

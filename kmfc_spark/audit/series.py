@@ -66,7 +66,9 @@ def read_people(people: DataFrame) -> pd.DataFrame:
         f"coalesce(cluster, {NO_ROW}) AS cluster",
     )
     flags = (f"coalesce({flag}, false) AS {flag}" for flag in ("present", "waiting"))
-    return to_arrow(people.selectExpr(*columns, *flags, "coalesce(degree, -1) AS degree")).to_pandas()
+    # A directed release shows the sum of these two.
+    arcs = "out_degree + in_degree" if "out_degree" in people.columns else "NULL"
+    return to_arrow(people.selectExpr(*columns, *flags, f"coalesce({arcs}, degree, -1) AS degree")).to_pandas()
 
 
 def _stored(folder: Folder) -> DataFrame:

@@ -34,7 +34,9 @@ class Release(NamedTuple):
     edges: Table | None
 
     def members(self) -> DataFrame:
-        return with_degrees(published_cells(self.nodes.frame, self.layout), self.edges and self.edges.frame)
+        return with_degrees(
+            published_cells(self.nodes.frame, self.layout), self.edges and self.edges.frame, self.promise.directed
+        )
 
 
 class Tallies(NamedTuple):
@@ -92,7 +94,7 @@ def open_release(folder: Folder, promise: Promise, faults: Faults, *, is_staged:
     edges = files.open_table(folder / "edges", files.edge_columns(promise), faults) if promise.columns.edges else None
     if nodes is None or (edges is None and promise.columns.edges):
         return None
-    check_order(nodes, edges, faults, has_dense_ids=promise.format_version > 1)
+    check_order(nodes, edges, faults, has_dense_ids=promise.format_version > 1, directed=promise.directed)
     for name in promise.columns.lists:
         lists.check_form(nodes.frame, name, faults)
     return Release(promise, Layout.of(promise), nodes, edges) if nodes.rows else None
@@ -167,7 +169,7 @@ def measured(release: Release, clusters: pd.DataFrame, measures: Measures) -> Ve
     if promise.asked.diversity == "recursive":
         reached["c"] = measures["c"]
     if release.edges:
-        reached["density"] = edges / max(1, math.comb(nodes, 2))
+        reached["density"] = edges / max(1, math.comb(nodes, 2) * (1 + promise.directed))
     return Verdict(failures=(), reached=reached, counts=Counts(nodes=nodes, edges=edges, clusters=len(clusters)))
 
 

@@ -40,12 +40,13 @@ def check_form(edges: DataFrame, promise: Promise, faults: Faults) -> list[Inter
 
 
 def input_edges(rows: DataFrame, people: DataFrame, settings: Edges) -> DataFrame:
-    """The input's simple edges between hashed ids: `a` < `b`, `weight`, and the `scale` of its rounding error."""
+    """The input's edges (`a` < `b`) or arcs between hashed ids, with `weight` and the `scale` of its rounding error."""
     if settings.dangling == "drop":
         for end in ("src", "dst"):
             rows = rows.join(people.selectExpr(f"source_id AS {end}"), end, "left_semi")
     hashed = rows.selectExpr("xxhash64(src) AS src", "xxhash64(dst) AS dst", "weight").where("src != dst")
-    pairs = hashed.groupBy(expr("least(src, dst) AS a"), expr("greatest(src, dst) AS b")).agg(
+    one, other = ("src", "dst") if settings.direction == "directed" else ("least(src, dst)", "greatest(src, dst)")
+    pairs = hashed.groupBy(expr(f"{one} AS a"), expr(f"{other} AS b")).agg(
         expr(f"{settings.combine}(weight) AS weight"),
         expr("sum(abs(weight)) AS scale"),
         expr("bool_or(src < dst) AND bool_or(src > dst) AS is_mutual"),

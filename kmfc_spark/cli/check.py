@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import SparkSession, Window
+from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
+from kmfc_spark.arrays.adjacency import pair_keys
 from kmfc_spark.cli.summary import SERIES_LABELS, of_advice
 from kmfc_spark.clustering.find import forecast
 from kmfc_spark.counting.lists.sorting import longest_kept
 from kmfc_spark.errors import PromiseError
+from kmfc_spark.facts.arcs import degrees_of
+from kmfc_spark.graph.arcs import Arcs
 from kmfc_spark.graph.pack import PackedGraph, pack
 from kmfc_spark.input.column_profiles import PLACEHOLDERS
 from kmfc_spark.input.reading import read_snapshot
@@ -20,6 +23,7 @@ from kmfc_spark.input.snapshot import Snapshot
 from kmfc_spark.input.things import find_things
 from kmfc_spark.job.names import some
 from kmfc_spark.job.settings import Job
+from kmfc_spark.modes import edge_mode
 from kmfc_spark.release.advice import advise
 from kmfc_spark.secret import Secret
 from kmfc_spark.series import position
@@ -71,6 +75,8 @@ def exposures(snapshot: Snapshot, graph: PackedGraph, k: int) -> dict[str, Expos
     known = {"quasi-identifiers": ["traits"]} if cells else {}
     if snapshot.edges is not None:
         degrees = graph.simple_edges().selectExpr("explode(array(src, dst)) as node").groupBy("node").count()
+        if graph.arcs is not None:
+            degrees = _arc_degrees(graph, graph.arcs)
         nodes = nodes.join(degrees.toDF("node", "degree"), "node", "left")
         known |= {"degree": ["degree"]} | ({"both": ["traits", "degree"]} if cells else {})
     if not known:
@@ -83,11 +89,21 @@ def exposures(snapshot: Snapshot, graph: PackedGraph, k: int) -> dict[str, Expos
     return {name: Exposure(*counts[2 * index : 2 * index + 2]) for index, name in enumerate(known)}
 
 
+def _arc_degrees(graph: PackedGraph, arcs: Arcs) -> DataFrame:
+    """Each person's hash, and their out-degree and in-degree as one number."""
+    hashes, degrees = map(graph.engine.share, (graph.hashes, pair_keys(*degrees_of(arcs.ways).T)))
+    schema = pa.schema([("node", pa.int64()), ("degree", pa.int64())])
+    return graph.engine.spread(1).rows(lambda *_: [hashes.value, degrees.value], schema)
+
+
 def _input(snapshot: Snapshot, graph: PackedGraph, job: Job) -> Iterator[str]:
-    yield f"{graph.node_count:,} nodes" + (f" and {graph.edge_count:,} edges" if job.edges else "")
+    yield f"{graph.node_count:,} nodes" + (
+        f" and {graph.link_count:,} {'arcs' if graph.arcs else 'edges'}" if job.edges else ""
+    )
     counts = {**snapshot.counts, **graph.counts}
     cleaning = {name: count for name, count in counts.items() if count and name != "one_way"}
-    yield from (f"{_CLEANING.get(name, name.replace('_', ' '))}: {count:,}" for name, count in cleaning.items())
+    labels = _CLEANING | ({"merged_repeats": "repeated arcs, merged"} if graph.arcs else {})
+    yield from (f"{labels.get(name, name.replace('_', ' '))}: {count:,}" for name, count in cleaning.items())
     if job.edges and (one_way := counts["one_way"]):
         is_dropped = job.edges.direction == "mutual"
         share = one_way / (graph.edge_count + one_way * is_dropped)
@@ -157,7 +173,8 @@ def _outlook(spark: SparkSession, snapshot: Snapshot, graph: PackedGraph, job: J
 
 
 def _first_release(graph: PackedGraph, past: Past, job: Job, secret: Secret) -> Iterator[str]:
-    k, rules, expected = job.privacy.k, past.rules, forecast(graph, past.columns, past.rules, job, secret)
+    people, seen = edge_mode(graph, job, secret).for_clustering(past)
+    k, rules, expected = job.privacy.k, past.rules, forecast(people, seen.columns, past.rules, job, secret)
     sizes = f"with clusters of about {expected.typical_cluster:,}, and the largest about {expected.largest_cluster:,}."
     if past.columns.sensitive:
         l, t = (" or ".join(f"{limit:g}" for limit in sorted(set(limits))) for limits in (rules.l, rules.t))
@@ -165,15 +182,14 @@ def _first_release(graph: PackedGraph, past: Past, job: Job, secret: Secret) -> 
         yield f"k = {k}, l = {l}, t = {t} and max_gain = {rules.gain:.3g} can be met, {sizes}{why}"
     else:
         yield f"k = {k} can be met, {sizes} Nothing is sensitive: no l or t."
+    losses = {domain.name: expected.loss["columns"][domain.name] for domain in past.columns.quasi_identifiers}
     degree = expected.loss["degree"] if job.edges else None
-    if advice := of_advice(
-        advise(k, expected.largest_cluster, expected.loss["columns"], degree, job.privacy.structure)
-    ):
+    if advice := of_advice(advise(k, expected.largest_cluster, losses, degree, job.privacy.structure)):
         yield f"\n{advice}"
 
 
 def _later_release(graph: PackedGraph, past: Past, job: Job, secret: Secret) -> Iterator[str]:
-    found = cluster_newcomers(graph, past, job, secret, lambda _: nullcontext())
+    found = cluster_newcomers(*edge_mode(graph, job, secret).for_clustering(past), job, secret, lambda _: nullcontext())
     counts = next_membership(graph, past, found, job.privacy, secret).counts
     yield f"This snapshot can continue the series in {job.output.private}:"
     yield from (f"  {label}: {counts[name]:,}" for name, label in SERIES_LABELS.items() if name in counts)

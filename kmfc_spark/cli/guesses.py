@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TypeVar
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from kmfc_spark.errors import JobError
 from kmfc_spark.input.cells.forms import Form
@@ -99,6 +100,13 @@ def ends_and_id(
     if node_id:
         reason += f"; {min(overlaps.known_share(end, node_id) for end in pair):.0%} are ids of nodes"
     return [end.pick for end in pair], node_id.pick if node_id else None, reason
+
+
+def returned_share(pairs: DataFrame) -> float:
+    """Of the links among `src` and `dst`, those that are listed both ways."""
+    links = pairs.where("src != dst").groupBy(F.least("src", "dst"), F.greatest("src", "dst"))
+    both_ways = links.agg(F.expr("int(bool_or(src < dst) AND bool_or(src > dst)) AS both_ways"))
+    return float(both_ways.selectExpr("coalesce(avg(both_ways), 0d)").collect()[0][0])
 
 
 def _first_two(edges: Source) -> list[int]:

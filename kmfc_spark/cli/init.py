@@ -10,12 +10,13 @@ from typing import Any
 import tomlkit
 from pyspark.sql import SparkSession
 
-from kmfc_spark.cli.guesses import WEIGHT_WORDS, ends_and_id, name_of, opened
+from kmfc_spark.cli.guesses import WEIGHT_WORDS, ends_and_id, name_of, opened, returned_share
 from kmfc_spark.cli.proposals import Proposal, id_candidates, propose
 from kmfc_spark.errors import JobError
 from kmfc_spark.input.column_profiles import profile_columns
 from kmfc_spark.input.columns import find_columns
 from kmfc_spark.input.documents import GRAPH_FORMATS
+from kmfc_spark.input.evidence import Overlaps, Place
 from kmfc_spark.input.opening import explained, format_at
 from kmfc_spark.input.source import Source
 from kmfc_spark.input.things import Things, find_things
@@ -73,8 +74,9 @@ def run(
 
     lines = ["# Proposed by `kmfc init`. Review the roles, then run `kmfc check` on this file."]
     has_edges = job.edges is not None and (job.edges.path or job.edges.table or not job.nodes)
+    may_direct = job.privacy.structure != "edit" and not any(own.startswith("edges.direction") for own in overrides)
     with ExitStack() as cleanup:
-        lines += _tables(spark, job.nodes, job.edges if has_edges else None, sensitive, cleanup)
+        lines += _tables(spark, job.nodes, job.edges if has_edges else None, sensitive, may_direct, cleanup)
     lines += ["", "[privacy]", *_settings(job.privacy, _PRIVACY_NOTES)]
     lines.append("# l, the fewest different sensitive values in a cluster, is as large as each column allows, up to 4.")
     if job.privacy.t is None:
@@ -89,7 +91,12 @@ def run(
 
 
 def _tables(
-    spark: SparkSession, nodes: Nodes | None, edges: Edges | None, sensitive: Sequence[str], cleanup: ExitStack
+    spark: SparkSession,
+    nodes: Nodes | None,
+    edges: Edges | None,
+    sensitive: Sequence[str],
+    may_direct: bool,
+    cleanup: ExitStack,
 ) -> Iterator[str]:
     node_source, candidates, profiles, chosen = None, [], [], []
     if nodes:
@@ -117,7 +124,15 @@ def _tables(
         with explained(source.label):
             pairs = source.rows(ends).where("fault = 0").selectExpr("string(c0) AS src", "string(c1) AS dst")
             things = find_things(pairs, names)
-        edge_lines = list(_list_lines(edges, names, things) if things else _edge_lines(edges, source, ends, reason))
+            if things and not things.share_ids and node_source and id_pick is not None:
+                places = Place(False, ends[1 - things.person]), Place(True, id_pick)
+                things = None if Overlaps(source, node_source, places).known_share(*places) else things
+            returned = returned_share(pairs) if may_direct and not things else 0
+        notes = {"source": reason, "target": ""}
+        if 0 < returned < 1:
+            edges = replace(edges, direction="directed")
+            notes["direction"] = f'{returned:.1%} of links are listed both ways; "either" would drop the directions'
+        edge_lines = list(_list_lines(edges, names, things) if things else _edge_lines(edges, source, ends, notes))
     if nodes and node_source:
         nodes = replace(nodes, id=False if id_pick is None else name_of(node_source, id_pick))
         yield from _node_lines(nodes, propose([profile for profile in profiles if profile.pick != id_pick], chosen))
@@ -134,9 +149,9 @@ def _list_lines(edges: Edges, names: Sequence[str], things: Things) -> Iterator[
     yield from _settings(table, {"person": "", "item": ""})
 
 
-def _edge_lines(edges: Edges, source: Source, ends: Sequence[int], reason: str) -> Iterator[str]:
+def _edge_lines(edges: Edges, source: Source, ends: Sequence[int], notes: Mapping[str, str]) -> Iterator[str]:
     edges = replace(edges, source=name_of(source, ends[0]), target=name_of(source, ends[1]))
-    yield from ("", "[edges]", *_settings(edges, {"source": reason, "target": ""}))
+    yield from ("", "[edges]", *_settings(edges, notes))
     used = [*ends, *source.places(edges.weight or "")]
     others = [name_of(source, pick) for pick in range(len(source.columns)) if pick not in used]
     if not edges.weight:

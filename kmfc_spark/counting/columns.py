@@ -34,6 +34,10 @@ class CountedColumns(NamedTuple):
     # No fact: (people, mixed columns), for counting links and lists.
     mixed_cells: Array
 
+    @property
+    def mixed_keys(self) -> list[Array]:
+        return [self.facts.listed[column].cell_keys for column in self.facts.mixed]
+
 
 class _Counted(NamedTuple):
     tables: Int32s

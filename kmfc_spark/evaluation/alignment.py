@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from kmfc_spark.arrays.adjacency import find_hashes, pair_keys, rows_from_keys
 from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.runs import run_starts
 from kmfc_spark.arrays.typed import Float64Matrix, Float64s, Int32s, Int64s
 from kmfc_spark.columns.profile import as_numbers
 from kmfc_spark.errors import JobError
@@ -83,7 +84,7 @@ def align(graph: PackedGraph, published: Published, scales: list[Scale]) -> Alig
     count, node_count = graph.people.count, published.node_count
     listed = [scale for scale in scales if scale.role != "degree"]
     bounds = np.arange(count + 1) * node_count // count
-    released = replace(graph, bounds=bounds, degrees=np.zeros(node_count, np.int32))
+    released = replace(graph, arcs=None, bounds=bounds, degrees=np.zeros(node_count, np.int32))
     links = None
     if published.edges is not None:
         links, degrees = _release_links(released, published)
@@ -184,6 +185,8 @@ def _route_ends(bounds: Array, table: pa.Table) -> Iterator[tuple[int, _Delivery
 def _build_links(bounds: Array, shard: int, parts: list[_Delivery]) -> tuple[Links, _Degrees]:
     ends = join([part.ends for part in parts] or [_Ends(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))])
     ends = take(ends, np.argsort(ends.keys)) if len(ends.lows) else ends._replace(keys=np.sort(ends.keys))
+    # Two arcs that return each other are one edge.
+    ends = take(ends, run_starts(ends.keys))
     rows = rows_from_keys(int(bounds[shard]), int(bounds[shard + 1]), ends.keys, ends.lows)
     degrees = np.diff(rows.offsets).astype(np.int32)
     return Links(rows, ends.highs), _Degrees(degrees, sum(part.unknown_ends for part in parts))

@@ -7,6 +7,7 @@ import numpy as np
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.errors import KmfcError
 from kmfc_spark.evaluation.alignment import Aligned, align
+from kmfc_spark.evaluation.answers.arcs import compare_arcs
 from kmfc_spark.evaluation.answers.lists import compare_list
 from kmfc_spark.evaluation.answers.network import measure_network
 from kmfc_spark.evaluation.answers.regression import regressions
@@ -48,6 +49,8 @@ def measure(graph: PackedGraph, runs: Sequence[LatestRun], job: Job) -> Metrics:
         edges = compare_edges(aligned)
         utility, network_answers, communities = measure_network(aligned, random)
         answers.update(network_answers)
+    if graph.arcs is not None:
+        answers.update(compare_arcs(aligned, published))
     attacks, control = run_attacks(aligned, edges, communities, job, random)
     guesses, exposure = guess_from_rows(aligned)
     metrics = Metrics(

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.facts.arcs import ArcFacts
 from kmfc_spark.facts.clusters import ClusterFacts, ClusterRows
 from kmfc_spark.facts.columns import ColumnFacts
 from kmfc_spark.facts.links import LinkFacts
@@ -18,4 +19,5 @@ class Facts(NamedTuple):
     is_old: Array  # by cluster: an earlier release wrote its row
     columns: ColumnFacts
     links: LinkFacts | None  # None unless edges are drawn
+    arcs: ArcFacts | None  # None unless they are directed
     lists: list[ListFacts]  # their families are the last of the synthetic columns

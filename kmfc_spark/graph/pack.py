@@ -16,6 +16,8 @@ from kmfc_spark.arrays.adjacency import Rows, edges_once
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.columns.profile import Profile
 from kmfc_spark.errors import JobError
+from kmfc_spark.facts.arcs import BOTH
+from kmfc_spark.graph.arcs import Arcs
 from kmfc_spark.graph.entries import PackedList, pack_list
 from kmfc_spark.graph.people import Attributes, People, pack_people
 from kmfc_spark.graph.simple import Cleaning, pack_edges
@@ -43,6 +45,7 @@ class PackedGraph:
     attributes: Shards[Attributes]
     people: Shards[People]  # the same, as codes
     rows: Shards[Rows] | None  # None without an edge table
+    arcs: Arcs | None  # in a directed graph, whose `rows` and `degrees` are those of its unweighted simple graph
     lists: list[PackedList]
     bounds: Array
     hashes: Array  # by person: xxhash64(source_id), ascending
@@ -65,6 +68,11 @@ class PackedGraph:
     @property
     def edge_count(self) -> int:
         return int(self.degrees.sum(dtype=np.int64)) // 2
+
+    @property
+    def link_count(self) -> int:
+        """The rows of a release's table of edges: arcs, in a directed graph."""
+        return self.edge_count + (int(self.arcs.ways[:, BOTH].sum(dtype=np.int64)) // 2 if self.arcs else 0)
 
     @property
     def entry_count(self) -> int:
@@ -117,13 +125,14 @@ def pack_hashed(
         attributes=people.attributes,
         people=people.people,
         rows=graph.rows if graph else None,
+        arcs=graph.arcs if graph else None,
         lists=lists,
         bounds=people.bounds,
         hashes=people.hashes,
         value_hashes=people.value_hashes,
         degrees=graph.degrees if graph else np.zeros(len(people.hashes), np.int32),
         profile=people.profile,
-        weighted=job.edges is not None and job.edges.weight is not None,
+        weighted=job.edges is not None and job.edges.weight is not None and not job.is_directed,
         counts=counts,
         snapshot=snapshot,
         fingerprint=hashlib.sha256(content.encode()).hexdigest(),

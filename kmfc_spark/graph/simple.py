@@ -11,7 +11,9 @@ from kmfc_spark.arrays.adjacency import Rows, find_hashes, pair_keys, rows_from_
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import digest_of
 from kmfc_spark.arrays.runs import run_starts
-from kmfc_spark.arrays.typed import Float64s, Int32s, Int64s
+from kmfc_spark.arrays.typed import Float64s, Int32Matrix, Int32s, Int64s
+from kmfc_spark.facts.arcs import BOTH, IN, OUT
+from kmfc_spark.graph.arcs import Arcs, Pointed, count_ways
 from kmfc_spark.graph.people import PackedPeople, shard_of
 from kmfc_spark.job.settings import Edges
 from kmfc_spark.spark.shards import Shards, Shared, by_shard, join
@@ -34,6 +36,7 @@ class Cleaning(NamedTuple):
 
 class SimpleGraph(NamedTuple):
     rows: Shards[Rows]
+    arcs: Arcs | None
     degrees: Array
     cleaning: Cleaning
     digests: list[str]
@@ -51,6 +54,7 @@ class _Delivery(NamedTuple):
 
 class _Summary(NamedTuple):
     degrees: Int32s
+    ways: Int32Matrix  # empty in an undirected graph
     cleaning: Cleaning
     digest: str
 
@@ -72,7 +76,12 @@ def _route(hashes: Shared, count: int, table: pa.Table) -> Iterator[tuple[int, _
         yield shard, _Delivery(ends, Cleaning() if shard else cleaning)
 
 
-def _simplify(edges: Edges, bounds: Array, shard: int, parts: list[_Delivery]) -> tuple[Rows, _Summary]:
+def _combined(weights: Array, starts: Array, edges: Edges) -> Array:
+    repeats = np.diff(starts, append=len(weights)) if edges.combine == "mean" else 1
+    return np.asarray(_COMBINE[edges.combine].reduceat(weights, starts) / repeats + 0.0) if len(weights) else weights
+
+
+def _simplify(edges: Edges, bounds: Array, shard: int, parts: list[_Delivery]) -> tuple[Pointed, _Summary]:
     ends = join([part.ends for part in parts] or [_Ends(np.zeros(0, np.int64), np.zeros(0))])
     keys, weights = ends.keys.view(np.uint64), ends.weights
     if len(weights):
@@ -82,33 +91,41 @@ def _simplify(edges: Edges, bounds: Array, shard: int, parts: list[_Delivery]) -
     else:
         keys.sort()
     pairs, backward = (keys >> 1).view(np.int64), (keys & 1).astype(np.int32)
+    is_directed, arc_weights = edges.direction == "directed", weights[:0]
+    if is_directed and len(weights):
+        arc_weights, weights = _combined(weights[backward == 0], run_starts(pairs[backward == 0]), edges), weights[:0]
     starts = run_starts(pairs)
     repeats = np.diff(starts, append=len(pairs))
     backward = np.add.reduceat(backward, starts)
     mutual = (backward > 0) & (backward < repeats)
-    if len(weights):
-        weights = _COMBINE[edges.combine].reduceat(weights, starts) / (repeats if edges.combine == "mean" else 1) + 0.0
-    pairs = pairs[starts]
+    pairs, weights = pairs[starts], _combined(weights, starts, edges)
     once = np.less(*split_keys(pairs))
     if edges.direction == "mutual":
         pairs, weights = pairs[mutual], weights[mutual] if len(weights) else weights
     cleaning = Cleaning(
-        merged_repeats=int((repeats[once] - 1).sum()),
+        merged_repeats=int((repeats - 1 - is_directed * mutual)[once].sum()),
         one_way=int((once & ~mutual).sum()),
-        overflowing_weights=int((~np.isfinite(weights)).sum()),
+        overflowing_weights=sum(int((~np.isfinite(own)).sum()) for own in (weights, arc_weights)),
     )
     rows = rows_from_keys(int(bounds[shard]), int(bounds[shard + 1]), pairs, weights)
     cleaning = _total([cleaning, *(part.cleaning for part in parts)])
-    return rows, _Summary(np.diff(rows.offsets).astype(np.int32), cleaning, digest_of(pairs, weights))
+    own, by_way = Pointed(rows, np.zeros(0, np.int8), arc_weights), np.zeros((0, 0), np.int32)
+    if is_directed:
+        own = own._replace(ways=np.select([mutual, backward > 0], [BOTH, IN], OUT).astype(np.int8))
+        by_way = count_ways(own)
+    digest = digest_of(pairs, weights, own.ways, arc_weights)
+    return own, _Summary(np.diff(rows.offsets).astype(np.int32), by_way, cleaning, digest)
 
 
 def pack_edges(people: PackedPeople, edges: "DataFrame", settings: Edges) -> SimpleGraph:
     """`edges` has the hashes of the two ends' ids, and perhaps a weight."""
     engine, count = people.attributes.engine, people.attributes.count
     ends = engine.scatter(edges, count, partial(_route, engine.share(people.hashes), count))
-    rows, summaries = ends.keep(partial(_simplify, settings, people.bounds))
+    kept, summaries = ends.keep(partial(_simplify, settings, people.bounds))
+    arcs = Arcs(kept, np.concatenate([summary.ways for summary in summaries]), settings.weight is not None)
     return SimpleGraph(
-        rows,
+        kept.map(lambda _, own: own.rows),
+        arcs if settings.direction == "directed" else None,
         np.concatenate([summary.degrees for summary in summaries]),
         _total([summary.cleaning for summary in summaries]),
         [summary.digest for summary in summaries],

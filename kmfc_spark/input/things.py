@@ -6,11 +6,13 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from kmfc_spark.input.text.layout import named_ends
 from kmfc_spark.job.names import words_of
 
 _PEOPLE = {
     *("user", "userid", "uid", "person", "member", "customer", "client", "patient", "student", "employee", "author"),
     *("reader", "viewer", "listener", "buyer", "reviewer", "visitor", "friend", "owner", "seller", "follower"),
+    *("doctor", "teacher", "manager", "parent", "child", "caller", "callee", "sender", "recipient", "payer", "payee"),
 }
 _THINGS = {
     *("item", "itemid", "product", "sku", "film", "movie", "movieid", "book", "isbn", "song", "track", "album"),
@@ -55,7 +57,9 @@ def find_things(pairs: DataFrame, names: Sequence[str]) -> Things | None:
     ).collect()[0]
     if (person := person_by_name(names)) is not None:
         return Things(person, "they are named so", shared > 0)
-    if not shared and min(sources, targets) >= _FEWEST:
+    # Doctors and their patients have no id in common either, and a list would publish ids by name.
+    are_people = named_ends(names) or all(words_of(name) & _PEOPLE for name in names)
+    if not shared and min(sources, targets) >= _FEWEST and not are_people:
         return Things(0, "they have no value in common", False)
     # A graph has no loops, or far more than chance. Person 242 has rated film 242 as often as any other.
     if shared < 0.8 * max(sources, targets) and by_chance >= _FEWEST and 0.4 <= loops / by_chance <= 2.5:

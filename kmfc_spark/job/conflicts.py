@@ -19,6 +19,11 @@ def conflicts(job: Job, refused: Collection[str]) -> Iterator[str]:
         yield from _edge_conflicts(job.edges)
         if job.nodes and job.nodes.id is False:
             yield "[nodes] needs an `id`, as the edges refer to it."
+    if job.is_directed and job.privacy.structure == "edit":
+        yield (
+            '[edges] direction = "directed" cannot go with [privacy] structure = "edit", which edits undirected graphs '
+            'only. Remove `structure`, so that arcs are drawn afresh, or set direction = "either".'
+        )
     yield from _list_conflicts(job)
     if not {"nodes.quasi_identifiers", "nodes.sensitive", "nodes.synthetic"} & set(refused):
         if job.nodes:

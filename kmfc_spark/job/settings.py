@@ -43,7 +43,7 @@ EpochUnit = Literal["days", "seconds", "milliseconds", "microseconds", "nanoseco
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
 Combine = Literal["sum", "mean", "min", "max"]
-Direction = Literal["either", "mutual"]
+Direction = Literal["either", "mutual", "directed"]
 Dangling = Literal["error", "drop"]
 Diversity = Literal["distinct", "entropy", "recursive"]
 Structure = Literal["resample", "edit"]
@@ -181,6 +181,10 @@ class Job:
         """By section."""
         tables = {"nodes": self.nodes, "edges": self.edges} | {f"lists.{name}": own for name, own in self.lists.items()}
         return {section: table for section, table in tables.items() if table}
+
+    @property
+    def is_directed(self) -> bool:
+        return self.edges is not None and self.edges.direction == "directed"
 
     @property
     def has_lists(self) -> bool:

@@ -8,6 +8,7 @@ from kmfc_spark.counting.columns import CountedColumns
 from kmfc_spark.counting.links import count_links
 from kmfc_spark.degrees.targets import balance_targets, ends_by_rank
 from kmfc_spark.drawing.edges import draw_edges
+from kmfc_spark.drawing.edges.draw import DrawnEdges
 from kmfc_spark.drawing.values import Values
 from kmfc_spark.facts.clusters import ClusterFacts
 from kmfc_spark.facts.facts import Facts
@@ -20,6 +21,9 @@ from kmfc_spark.series.past import Past
 
 class DrawnMode(EdgeMode):
     def count(self, past: Past, membership: Membership, columns: CountedColumns) -> EdgeFacts:
+        return self._count(past, membership, columns.mixed_cells, columns.mixed_keys)
+
+    def _count(self, past: Past, membership: Membership, cells: Array, cell_keys: list[Array]) -> EdgeFacts:
         groups, successors = self._groups(past)
         membership = self._with_groups(membership, groups, successors)
         sizes, (ends, _) = membership.sizes, self._member_ends(membership)
@@ -32,17 +36,16 @@ class DrawnMode(EdgeMode):
         _, node_groups = split_keys(
             np.sort(pair_keys(membership.ledger.cluster[nodes], membership.ledger.node_group[nodes]))
         )
-        cell_keys = [columns.facts.listed[column].cell_keys for column in columns.facts.mixed]
-        links = count_links(
-            self.graph, groups, columns.mixed_cells, cell_keys, self.job.privacy.k, self.secret.lasting_noise
-        )
+        links = count_links(self.graph, groups, cells, cell_keys, self.job.privacy.k, self.secret.lasting_noise)
         return EdgeFacts(ClusterFacts(sizes, degrees, node_groups), links, membership)
 
     def make(self, facts: Facts, values: Values, membership: Membership) -> MadeEdges:
-        assert facts.links is not None
-        engine, effort = self.graph.engine, self.job.search.effort
-        drawn = draw_edges(engine, facts.clusters, facts.links, values.mixed_cells, self.secret, effort)
+        drawn = self._draw(facts, values.mixed_cells)
         return MadeEdges(drawn.edges, drawn.degrees)
+
+    def _draw(self, facts: Facts, cells: Array) -> DrawnEdges:
+        assert facts.links is not None
+        return draw_edges(self.graph.engine, facts.clusters, facts.links, cells, self.secret, self.job.search.effort)
 
     def _groups(self, past: Past) -> tuple[Groups, Array]:
         """Today's groups, and for each earlier one the group that has taken its place."""

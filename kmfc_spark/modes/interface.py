@@ -9,6 +9,7 @@ from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.counting.columns import CountedColumns
 from kmfc_spark.drawing.edges import Edges
 from kmfc_spark.drawing.values import Values
+from kmfc_spark.facts.arcs import ArcFacts
 from kmfc_spark.facts.clusters import ClusterFacts
 from kmfc_spark.facts.facts import Facts
 from kmfc_spark.facts.links import LinkFacts
@@ -24,6 +25,7 @@ class EdgeFacts(NamedTuple):
     clusters: ClusterFacts
     links: LinkFacts | None
     membership: Membership  # with all that the next release needs of the edges
+    arcs: ArcFacts | None = None
 
 
 class MadeEdges(NamedTuple):
@@ -31,6 +33,8 @@ class MadeEdges(NamedTuple):
     degrees: Array  # by cluster
     # For the gate: the same edges, with the weights behind them.
     witness: Shards[Edges] | None = None
+    # (clusters, 2): out and in, where `edges` are arcs and `degrees` those of their simple graph before it was mended.
+    arc_degrees: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,10 @@ class EdgeMode:
     graph: PackedGraph
     job: Job
     secret: Secret
+
+    def for_clustering(self, past: Past) -> tuple[PackedGraph, Past]:
+        """The people as the search for clusters is to see them."""
+        return self.graph, past
 
     def count(self, past: Past, membership: Membership, columns: CountedColumns) -> EdgeFacts:
         """Each cluster's degree, and the facts about links."""

@@ -76,6 +76,7 @@ class Draft:
             series = Series.model_validate({"id": series_id, "number": number, **stated})
         return Promise(
             format_version=FORMAT_VERSION,
+            directed=job.is_directed,
             columns=columns_of(job, snapshot),
             asked=asked_of(job, snapshot, self.terms.l),
             shares=self.terms.shares,

@@ -50,7 +50,7 @@ def export(release: Folder, out: str) -> list[Path]:
         written = Path(scratch, "export")
         if is_graphml:
             with written.open("w", encoding="utf-8") as file:
-                _write_graphml(file, tables["nodes"], tables.get("edges"))
+                _write_graphml(file, tables["nodes"], tables.get("edges"), manifest.directed)
         else:
             written.mkdir()
             for name, pieces in tables.items():
@@ -128,7 +128,7 @@ def _defused(texts: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     return pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
 
 
-def _write_graphml(file: TextIO, nodes: Pieces, edges: Pieces | None) -> None:
+def _write_graphml(file: TextIO, nodes: Pieces, edges: Pieces | None, directed: bool) -> None:
     """A missing value has no element, and a date is a text. The graph libraries' writers would hold the whole graph."""
     kinds = [("node", nodes, ["id"])] + ([("edge", edges, ["source", "target"])] if edges else [])
     file.write('<?xml version="1.0" encoding="UTF-8"?>\n<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n')
@@ -137,7 +137,7 @@ def _write_graphml(file: TextIO, nodes: Pieces, edges: Pieces | None) -> None:
             kind = {pa.int64(): "long", pa.float64(): "double"}.get(field.type, "string")
             name = quoteattr(_NOT_IN_XML.sub("\ufffd", field.name))
             file.write(f'<key id="{tag}{key}" for="{tag}" attr.name={name} attr.type="{kind}"/>\n')
-    file.write('<graph edgedefault="undirected">\n')
+    file.write(f'<graph edgedefault="{"directed" if directed else "undirected"}">\n')
     for tag, pieces, ends in kinds:
         for piece in pieces():
             for row in zip(*(cells.to_pylist() for cells in piece.columns), strict=True):

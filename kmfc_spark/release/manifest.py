@@ -161,7 +161,7 @@ class Promise(_Part):
     """All that a release says of itself before its tables are measured."""
 
     format_version: Literal[1, 2]
-    directed: Literal[False] = False
+    directed: Annotated[bool, Strict()] = False
     columns: Columns
     asked: Asked
     shares: Mapping[str, Shares] = {}
@@ -200,6 +200,10 @@ class Promise(_Part):
                 banded = role.is_range and self.format_version > 1
                 if stated and not all(_fits(value, role.kind, banded) for value in stated.values):
                     raise ValueError(f"the shares or the reference of {role.name!r} are not of its kind")
+        if self.directed and not (
+            self.format_version > 1 and self.columns.edges and self.asked.structure == "resample"
+        ):
+            raise ValueError("only the drawn edges of format 2 can be directed")
         if not {*self.shares, *self.reference} <= {role.name for role in self.columns.sensitive}:
             raise ValueError("shares and reference are for sensitive columns only")
         return self

@@ -79,6 +79,9 @@ class Answers(TypedDict, total=False):
     regression: dict[str, Regression]
     homophily: dict[str, Answer]
     communities: Communities
+    arcs: Answer
+    reciprocity: Answer
+    strong_component: Answer
     transitivity: Answer
     degree_assortativity: Answer
     deepest_core: Answer

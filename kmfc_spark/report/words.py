@@ -51,6 +51,9 @@ ATTACKS = {
 VERDICTS = {"holds": "holds", "roughly": "roughly right", "misleads": "would mislead", None: "not defined"}
 
 NETWORK = {
+    "arcs": "Links, counting each direction",
+    "reciprocity": "Share of links that are returned (reciprocity)",
+    "strong_component": "Share of people in the largest part where all reach each other along the links",
     "clustering": "How often a person's friends are friends (clustering)",
     "transitivity": "The same, over all pairs of friends (transitivity)",
     "degree_assortativity": "Whether the well connected link to each other (assortativity)",

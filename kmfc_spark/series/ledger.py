@@ -32,6 +32,8 @@ class Ledger(NamedTuple):
     group: Int32s
     community: Int32s
     node_group: Int32s  # the group that the row gives the node: its person's, when the row was written
+    out_degree: Int32s  # the cluster's, in a directed graph
+    in_degree: Int32s
 
     @property
     def sizes(self) -> Array:
@@ -39,15 +41,15 @@ class Ledger(NamedTuple):
 
 
 _SCHEMA = pa.schema(
-    zip(Ledger._fields, [pa.int64(), pa.int64(), pa.bool_(), pa.bool_(), pa.int64(), *[pa.int32()] * 4], strict=True)
+    zip(Ledger._fields, [pa.int64(), pa.int64(), pa.bool_(), pa.bool_(), pa.int64(), *[pa.int32()] * 6], strict=True)
 )
 # What null stands for in each column.
-_NULLS = (NO_TOKEN, NONE, None, None, NO_TOKEN, NONE, NONE, NONE, NONE)
+_NULLS = (NO_TOKEN, NONE, None, None, NO_TOKEN, *[NONE] * 6)
 
 
 def new_entries(tokens: Array, clusters: Array, values: Array) -> Ledger:
     """For people of today's snapshot. Those without a cluster wait."""
-    unset = (np.full(len(tokens), NONE, np.int32) for _ in range(4))
+    unset = (np.full(len(tokens), NONE, np.int32) for _ in range(6))
     return Ledger(tokens, clusters.astype(np.int32), np.ones(len(tokens), bool), clusters == NONE, values, *unset)
 
 

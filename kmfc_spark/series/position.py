@@ -120,6 +120,7 @@ def _terms(job: Job, snapshot: Snapshot) -> Json:
         "quasi-identifiers": {column.name: column.kind for column in snapshot.quasi_identifiers},
         "sensitive columns": {column.name: column.kind for column in snapshot.sensitive},
         "edges": job.edges is not None,
+        "direction": job.is_directed,
         "weights": job.edges is not None and job.edges.weight is not None,
         **{name: getattr(privacy, name) for name in ("k", "diversity", "c", "structure", "max_edited")},
         "t": {column.name: privacy.t_for(column.name, column.kind) for column in snapshot.sensitive},
@@ -139,6 +140,7 @@ def _stated_terms(published: Json) -> Json:
         "quasi-identifiers": {column["name"]: column["kind"] for column in columns["quasi_identifiers"]},
         "sensitive columns": {column["name"]: column["kind"] for column in columns["sensitive"]},
         "edges": columns["edges"],
+        "direction": published["directed"],
         "weights": columns["weights"],
         **published["asked"],
     }

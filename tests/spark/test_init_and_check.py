@@ -105,7 +105,13 @@ def test_init_writes_every_guess(spark, tmp_path):
     write(tmp_path, {"e.dat": "Contacts\n" + links + late, "n.tsv": "member\ttown\n" + rows})
     job = tomllib.loads(init.run(spark, str(tmp_path / "n.tsv"), str(tmp_path / "e.dat")))
     guesses = {"format": "edgelist", "separator": ";", "escape": "\\", "skip": 1, "header": False}
-    assert job["edges"] == {"path": str(tmp_path / "e.dat"), "source": 2, "target": 3, **guesses}
+    assert job["edges"] == {
+        "path": str(tmp_path / "e.dat"),
+        "source": 2,
+        "target": 3,
+        "direction": "directed",
+        **guesses,
+    }
     assert (job["nodes"]["id"], job["nodes"]["columns"]) == ("member", ["", "member", "town"])
 
 

@@ -80,6 +80,14 @@ def test_people_and_things_are_no_graph(spark, tmp_path):
     assert "people and things" in check.run(spark, job_of(tmp_path, edges={"path": "bare.txt"}))
 
 
+def test_two_kinds_of_people_are_no_list(spark, tmp_path):
+    pairs = "".join(f"a{person},b{person % 12}\n" for person in range(24))
+    ids = "".join(f"{kind}{person}\n" for kind in "ab" for person in range(24))
+    write(tmp_path, {"e.csv": f"left,right\n{pairs}", "named.csv": f"patient,doctor\n{pairs}", "n.csv": f"id\n{ids}"})
+    for nodes, edges, section in ((None, "e.csv", "lists"), ("n.csv", "e.csv", "edges"), (None, "named.csv", "edges")):
+        assert section in tomllib.loads(init.run(spark, nodes and str(tmp_path / nodes), str(tmp_path / edges)))
+
+
 def test_init_proposes_lists_of_things_but_not_of_people(spark, tmp_path):
     rows = [(person, ["a", "b"], [1, 2], f"x|y{person % 3}") for person in range(20)]
     pd.DataFrame(rows, columns=["id", "genres", "friends", "tags"]).to_parquet(tmp_path / "n.parquet")

@@ -87,7 +87,9 @@ def hold_out(whole: Side, scales: list[Scale], sample: Array, job: Job, random: 
     if job.edges is not None:
         ends = {"src": hashes[edges[kept, 0]], "dst": hashes[edges[kept, 1]]}
         edge_table = pa.table(ends | ({"weight": weights[kept]} if graph.weighted else {}))
-        job = replace(job, edges=replace(job.edges, direction="either"))
+        job = replace(
+            job, edges=replace(job.edges, direction="either", weight=job.edges.weight if graph.weighted else None)
+        )
     rest = _packed(graph.profile, nodes, edge_table, job)
     draft = draft_release(rest, job, Secret(random.bytes(32), job, rest.fingerprint), lambda _: nullcontext())
 
