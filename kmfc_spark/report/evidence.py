@@ -82,7 +82,7 @@ def _alarm(row: RiskRow) -> str:
         against, advice = "for people who were held out", "Raise k, or move columns to [nodes.synthetic]."
     column = f" ({attack['column']})" if "column" in attack else ""
     return (
-        f"{row.risk.name}{column}: an attacker {words.ATTACKS[name]} "
+        f"{row.risk.name}{column}: an attacker {words.ATTACKS[name]}. That happens "
         f"{percent(attack['release'])} of the time, against {percent(attack['control'])} {against}. {advice}"
     )
 
