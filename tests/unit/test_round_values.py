@@ -57,9 +57,11 @@ def ends_of(released, name):
 
 
 def test_a_range_end_does_not_tell_who_is_in_the_data():
-    born = [EPOCH + datetime.timedelta(int(day)) for day in np.random.default_rng(0).integers(-9000, 12_000, 5000)]
-    ends = ends_of(release(make_case(4000, quasi={"born": born[:4000]}, search=QUICK)), "born")
-    members, others = (np.mean([date in ends for date in part]) for part in (born[:4000], born[4000:]))
+    days = [EPOCH + datetime.timedelta(day) for day in range(-9000, 12_000)]
+    born = [days[day] for day in np.random.default_rng(0).integers(len(days), size=4000)]
+    ends = ends_of(release(make_case(4000, quasi={"born": born}, search=QUICK)), "born")
+    # One who is not in the data is as likely to be born on any of the days.
+    members, others = (np.mean([date in ends for date in part]) for part in (born, days))
     assert members / (members + others) < 0.6
 
 
