@@ -42,7 +42,8 @@ def against_held_out(test: Test, source: Array, inside: Attempts, outside: Array
         added=added,
         added_error=error,
         worst_off=inside.worst_off(),
-        alarming=added > max(MOST_ADDED, ERRORS_ALLOWED * error),
+        # One error of margin, or a default release with few targets would raise the alarm every few runs.
+        alarming=added > max(MOST_ADDED + error, ERRORS_ALLOWED * error),
     )
 
 
