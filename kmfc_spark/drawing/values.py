@@ -30,6 +30,9 @@ SWEEPS, LEAST_SWEEPS, _NODES_FOR_ALL_SWEEPS = 40, 5, 30_000
 _SETTLED = 0.001
 # What a value outside its old row costs: it leaves where two cells of the tables are each about 2% off.
 _LEAVING_PRICE = 0.08
+# Rows can put a table out of reach, and that must not bend a column's own shares. So even a large share is held as
+# tightly as a cell with this share of the nodes.
+_SHARES_AS_CELLS_OF = 0.02
 # In a series each release misses the tables afresh, by the noise's spread and this share of a second sample's error.
 _JITTER = 0.25
 
@@ -114,7 +117,9 @@ def _fit(drawing: _Drawing, goal: _Goal, shard: int, rows: ClusterRows) -> tuple
     # All shards round at the same random point, so that their whole shares add up to what is lacking.
     point = drawing.chance.generator("shares").random(len(targets))
     excess = np.floor(lacking * before + point) - np.floor(lacking * after + point)
-    weights = 1 / (targets + SPREAD**2) / (after - before)
+    weights, shares = 1 / (targets + SPREAD**2), np.s_[: tables.code_offsets[-1]]
+    weights[shares] += (after - before) / len(nodes.codes) / _SHARES_AS_CELLS_OF
+    weights /= after - before
     tables = tables._replace(excess=excess.astype(np.int32), weights=weights.astype(np.float32))
     state = drawing.chance.state("fit", shard)
     for _ in range(goal.sweeps):
