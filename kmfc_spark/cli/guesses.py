@@ -5,14 +5,15 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TypeVar
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from kmfc_spark.errors import JobError
 from kmfc_spark.input.cells.forms import Form
 from kmfc_spark.input.evidence import Overlaps, Place
 from kmfc_spark.input.opening import explained, open_source
 from kmfc_spark.input.source import Source
-from kmfc_spark.input.text.layout import named_ends, sample
+from kmfc_spark.input.text.layout import Row, named_ends, sample
 from kmfc_spark.input.text.source import TextSource
 from kmfc_spark.job.names import by_position, fold, words_of
 from kmfc_spark.job.settings import Edges, Table
@@ -62,9 +63,9 @@ def _with_layout(table: AnyTable, source: TextSource) -> AnyTable:
     )
     if table.columns or source.table.header is not None:
         return table
-    top, *below = sample(source.head, dialect, 0) or [None]
+    top, *below = sample(source.head, dialect, 0) or [Row(0, [], False)]
     is_numbered = all(row.fields[:1] == [str(number)] for number, row in enumerate(below, start=1))
-    if top and len(below) > 2 and is_numbered and {len(row.fields) for row in below} == {len(top.fields) + 1}:
+    if len(below) > 2 and is_numbered and {len(row.fields) for row in below} == {len(top.fields) + 1}:
         # R numbers its rows, and gives that column no name.
         return (
             table
@@ -99,6 +100,13 @@ def ends_and_id(
     if node_id:
         reason += f"; {min(overlaps.known_share(end, node_id) for end in pair):.0%} are ids of nodes"
     return [end.pick for end in pair], node_id.pick if node_id else None, reason
+
+
+def returned_share(pairs: DataFrame) -> float:
+    """Of the links among `src` and `dst`, those that are listed both ways."""
+    links = pairs.where("src != dst").groupBy(F.least("src", "dst"), F.greatest("src", "dst"))
+    both_ways = links.agg(F.expr("int(bool_or(src < dst) AND bool_or(src > dst)) AS both_ways"))
+    return float(both_ways.selectExpr("coalesce(avg(both_ways), 0d)").collect()[0][0])
 
 
 def _first_two(edges: Source) -> list[int]:

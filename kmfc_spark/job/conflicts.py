@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import combinations
 
+from kmfc_spark.job.locations import is_local
 from kmfc_spark.job.names import glob_matches, is_glob, list_clashes, release_clashes, suggestion
 from kmfc_spark.job.settings import MAX_COLUMNS, ROW_COUNT, Edges, Job, Nodes, Table
-from kmfc_spark.storage.files import is_local
 
 
 def conflicts(job: Job, refused: Collection[str]) -> Iterator[str]:
@@ -19,6 +19,11 @@ def conflicts(job: Job, refused: Collection[str]) -> Iterator[str]:
         yield from _edge_conflicts(job.edges)
         if job.nodes and job.nodes.id is False:
             yield "[nodes] needs an `id`, as the edges refer to it."
+    if job.is_directed and job.privacy.structure == "edit":
+        yield (
+            '[edges] direction = "directed" cannot go with [privacy] structure = "edit", which edits undirected graphs '
+            'only. Remove `structure`, so that arcs are drawn afresh, or set direction = "either".'
+        )
     yield from _list_conflicts(job)
     if not {"nodes.quasi_identifiers", "nodes.sensitive", "nodes.synthetic"} & set(refused):
         if job.nodes:

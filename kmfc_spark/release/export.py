@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from kmfc_spark.errors import JobError
+from kmfc_spark.job.locations import is_local, local_path
 from kmfc_spark.release.manifest import Manifest
 from kmfc_spark.release.plain import plain_table
-from kmfc_spark.storage import files
 from kmfc_spark.storage.files import Folder
 from kmfc_spark.storage.release import read_manifest
 
@@ -50,7 +50,7 @@ def export(release: Folder, out: str) -> list[Path]:
         written = Path(scratch, "export")
         if is_graphml:
             with written.open("w", encoding="utf-8") as file:
-                _write_graphml(file, tables["nodes"], tables.get("edges"))
+                _write_graphml(file, tables["nodes"], tables.get("edges"), manifest.directed)
         else:
             written.mkdir()
             for name, pieces in tables.items():
@@ -60,10 +60,10 @@ def export(release: Folder, out: str) -> list[Path]:
 
 
 def _free_place(release: Folder, out: str) -> Path:
-    if not files.is_local(out):
+    if not is_local(out):
         raise JobError(f"An export is written on this machine, and {out} is not a local path.")
-    target = files.local_path(out).resolve()
-    if files.is_local(release.path) and target.is_relative_to(files.local_path(release.path).resolve()):
+    target = local_path(out).resolve()
+    if is_local(release.path) and target.is_relative_to(local_path(release.path).resolve()):
         raise JobError(f"{out} is inside the release, which would no longer verify. Give a place beside it.")
     if target.exists() and (not target.is_dir() or any(target.iterdir()) or out.lower().endswith(".graphml")):
         raise JobError(f"{out} exists, and an export never overwrites. Give a new file, or a new or empty folder.")
@@ -128,7 +128,7 @@ def _defused(texts: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     return pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
 
 
-def _write_graphml(file: TextIO, nodes: Pieces, edges: Pieces | None) -> None:
+def _write_graphml(file: TextIO, nodes: Pieces, edges: Pieces | None, directed: bool) -> None:
     """A missing value has no element, and a date is a text. The graph libraries' writers would hold the whole graph."""
     kinds = [("node", nodes, ["id"])] + ([("edge", edges, ["source", "target"])] if edges else [])
     file.write('<?xml version="1.0" encoding="UTF-8"?>\n<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n')
@@ -137,7 +137,7 @@ def _write_graphml(file: TextIO, nodes: Pieces, edges: Pieces | None) -> None:
             kind = {pa.int64(): "long", pa.float64(): "double"}.get(field.type, "string")
             name = quoteattr(_NOT_IN_XML.sub("\ufffd", field.name))
             file.write(f'<key id="{tag}{key}" for="{tag}" attr.name={name} attr.type="{kind}"/>\n')
-    file.write('<graph edgedefault="undirected">\n')
+    file.write(f'<graph edgedefault="{"directed" if directed else "undirected"}">\n')
     for tag, pieces, ends in kinds:
         for piece in pieces():
             for row in zip(*(cells.to_pylist() for cells in piece.columns), strict=True):
