@@ -103,7 +103,7 @@ def measures(case: Case, edges: np.ndarray, released: Released | None, also: lis
 def links_shown(case: Case, key: bytes) -> dict[str, float]:
     """What one learns who is told everyone's cluster: of whether two are linked, and of which node is a target's."""
     edges = simple_edges(case)
-    out = np.random.default_rng(0).random(len(edges)) < LEFT_OUT
+    out = np.random.default_rng(list(key)).random(len(edges)) < LEFT_OUT
     released = release(case._replace(edges=edges[~out], weights=None, job=unweighted(case)), key)
     clusters, nodes = released.nodes["cluster"].to_numpy(), case.node_count
     unlinked = ~np.isin(undirected_keys(clusters[edges]), undirected_keys(clusters[released.edges]))
