@@ -65,7 +65,7 @@ def _sample(step: Step, driver: psutil.Process) -> None:
         with suppress(psutil.Error):
             resident, command = process.memory_info().rss, process.cmdline()
             total += resident
-            if any(word.endswith(("worker_daemon", "pyspark.daemon")) for word in command[2:3]):
+            if command[2:3] == ["pyspark.daemon"]:
                 step.worker_memory = max(step.worker_memory, resident)
             elif process in drivers and "python" in "".join(command[:1]):
                 step.driver_memory = max(step.driver_memory, resident)

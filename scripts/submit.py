@@ -158,8 +158,8 @@ def _ship_job(job: Job, options: Namespace, kmfc_arguments: list[str]) -> tuple[
             name = f"hierarchy-{number}-{Path(path).name}"
             files[name] = Path(path)
             arguments += ["--set", f"nodes.hierarchies.{column}=kmfc_job/{name}"]
-    for section, table in (("nodes", job.nodes), ("edges", job.edges)):
-        if table and table.path:
+    for section, table in job.tables.items():
+        if table.path:
             arguments += ["--set", f"{section}.path={table.path}"]
     if options.command != "check":
         if is_local(job.output.path) or is_local(job.output.private):

@@ -9,6 +9,7 @@ import pytest
 
 from kmfc_spark.cli.arguments import build_parser
 from kmfc_spark.errors import JobError
+from kmfc_spark.evaluation import jar
 from kmfc_spark.job import load_job
 from tests import tiny_graph
 
@@ -99,3 +100,9 @@ def test_spark_35_gets_a_properties_file_as_options_unless_it_holds_a_secret(com
 
 def test_the_example_job_is_valid():
     assert load_job(ROOT / "conf/lake-job.toml", overrides=["nodes.version=412"]).nodes.version == 412
+
+
+@pytest.mark.parametrize(("built", "artifact"), [("2.12-3.5.6", "spark3_2.12"), ("2.13-3.5.6", "spark3_2.13")])
+def test_graphframes_is_fetched_for_the_scala_of_the_spark_in_use(tmp_path, built, artifact):
+    site(tmp_path, built, "")
+    assert f":graphframes-{artifact}:" in jar.coordinate(spark_home=tmp_path)
