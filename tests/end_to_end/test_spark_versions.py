@@ -1,10 +1,10 @@
 """The same code, and the same release, on PySpark 3.5 and over Spark Connect."""
 
 import json
-import re
 import sys
 from pathlib import Path
 
+from kmfc_spark.report.closing import closing_lines
 from tests.end_to_end.processes import KMFC, conf, free_ports, run, started, wait_for_port
 from tests.end_to_end.servers import needs, spark_home
 from tests.tiny_graph import release_contents
@@ -37,7 +37,7 @@ def test_pyspark_35(undisturbed, arguments, tmp_path):
     output = run([*KMFC, "evaluate", *arguments[1:]], PYTHONPATH=older)
     metrics = json.loads((tmp_path / "private/metrics.json").read_text())
     assert metrics["utility"]["components"]["source"] == 1
-    assert re.search(rf"ncp +{metrics['loss']['ncp']:.3f}", output)
+    assert closing_lines(metrics, []).splitlines()[0] in output
 
 
 def test_spark_connect(undisturbed, arguments, tmp_path):
