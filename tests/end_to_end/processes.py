@@ -79,7 +79,7 @@ def free_ports(count):
 
 
 def wait_until(condition, what):
-    deadline = time.monotonic() + 180
+    deadline = time.monotonic() + TIMEOUT
     while True:
         with suppress(OSError):
             if condition():
