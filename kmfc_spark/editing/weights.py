@@ -93,7 +93,7 @@ def _widened(bands: Bands, _: int, parts: list[Edges]) -> tuple[Edges, bool]:
     edges = take(edges, np.argsort(undirected_keys(edges.ends), kind="stable"))
     starts = run_starts(undirected_keys(edges.ends))
     lows, highs = np.minimum.reduceat(edges.weight_lows, starts), np.maximum.reduceat(edges.weight_highs, starts)
-    cuts = bands.lows[1:]
+    cuts = bands.lows[~np.isnan(bands.lows)]
     widened = bands.lows[bands.of(lows)], np.append(cuts, np.nan)[np.searchsorted(cuts, highs)]
     return Edges(edges.ends[starts], *widened, edges.weights[starts]), True
 
@@ -119,11 +119,13 @@ def weigh(
         typical = scale.bands.lows[len(scale.bands.lows) // 2]
     else:
         typical = Ladder(dates=False, whole=scale.whole).roundest(*np.array([[scale.least], [scale.greatest]]))[0]
+    # The lowest weight is often the commonest, as one call or message is, and then needs no open end.
+    bands = scale.bands._replace(lows=np.append(scale.least if scale.is_least_shared else np.nan, scale.bands.lows[1:]))
     weighing = _Weighing(
         regions, share(clusters.sizes), share(clusters.degrees), privacy.weight_group_size, typical, chance
     )
     weighted = edited.meet(count, _stay, real, partial(_send_real, regions)).exchange(
         count, partial(_carry_over, weighing)
     )
-    witness, _ = weighted.exchange(count, partial(_ranges, weighing)).keep(partial(_widened, scale.bands))
+    witness, _ = weighted.exchange(count, partial(_ranges, weighing)).keep(partial(_widened, bands))
     return witness.map(partial(_made_up, typical)), witness

@@ -151,3 +151,11 @@ def test_every_nodes_weights_fit_several_nodes(sharded):
 
     for members in clusters_of(released)[::5]:
         assert all(fits(node, node) and sum(fits(node, other) for other in members) >= 3 for node in members)
+
+
+def test_the_commonest_and_lowest_weight_stays_exact():
+    edges = edges_of(social_graph().subgraph(range(400)))
+    weights = np.where(np.arange(len(edges)) % 20, 1.0, 2.0 + np.arange(len(edges)) % 7)
+    published = release(make_case(400, edges, weights=weights, search=QUICK, structure="edit")).draft.edges
+    assert published["weight_min"].null_count == 0
+    assert np.mean(published["weight"].to_numpy() == 1) > 0.7

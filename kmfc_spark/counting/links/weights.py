@@ -38,6 +38,7 @@ class WeightScale(NamedTuple):
     least: float  # the k-th most extreme person's weight: private, and only for clipping
     greatest: float
     whole: bool
+    is_least_shared: bool = False  # k people have an edge of the very lowest weight
 
 
 class WeightTallies(NamedTuple):
@@ -77,7 +78,8 @@ def weight_scale(rows: Shards[Rows], k: int, most: int = _MOST_BANDS) -> WeightS
         thin = np.flatnonzero(people < k)
         if len(thin) == 0:
             least, greatest = sorted((np.sort(held.least)[k - 1], np.sort(held.greatest)[-k]))
-            return WeightScale(bands, float(least), float(greatest), whole)
+            is_shared = bool(held.least.min() == least == np.sort(held.least)[k - 1])
+            return WeightScale(bands, float(least), float(greatest), whole, is_shared)
         cuts = np.delete(cuts, np.maximum(thin - 1, 0))
 
 
