@@ -22,10 +22,10 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from benchmarks.processes import KMFC, ROOT, SUBMIT, conf
 from benchmarks.shapes import FEATURES, generated, job_for
+from benchmarks.standalone import standalone_cluster
 from benchmarks.stopwatch import Command, Timing, timed
-from tests.end_to_end.processes import KMFC, ROOT, SUBMIT, conf
-from tests.end_to_end.servers import standalone_cluster
 
 EXECUTORS = {"1-executor": 1, "2-executors": 2}
 INTERFACES = ("command", "submit", "python", *EXECUTORS)

@@ -66,11 +66,13 @@ def label_keys(labels: pa.Array) -> Array:
     return np.array([zlib.crc32(label.encode()) for label in labels.to_pylist()], np.int64)
 
 
-def _cells(counts: Array, ordered: bool, most: int) -> Array:
-    """By known code: runs of about equal counts, or the commonest categories and one cell for the rest."""
+def _cells(counts: Array, keys: Array, ordered: bool, most: int) -> Array:
+    """By known code: runs of about equal counts, or a cell for each category as far as there are cells."""
     if not ordered:
+        # The rest are spread over half of the cells. In a single one, friends would no longer share a value.
         places = np.argsort(np.argsort(-counts, kind="stable"), kind="stable")
-        return renumber(np.where(places < most - 1, np.arange(len(counts)), len(counts)))
+        has_own = (places < most // 2) | (len(counts) <= most)
+        return renumber(np.where(has_own, np.arange(len(counts)), len(counts) + keys % (most // 2)))
     wanted = min(most, _TWELFTHS * (1 + int(counts.sum() >= _PEOPLE_FOR_FINER_CELLS)))
     if len(counts) <= min(most, 2 * _TWELFTHS):
         return np.arange(len(counts), dtype=np.int32)
@@ -86,7 +88,7 @@ def scale_of(domain: Domain, k: int, most_cells: int, noise: Noise) -> Scale:
     keys = np.append(keys, _MISSING_KEY)
     true = np.bincount(codes_by_rank(domain, histogram), domain.values.counts, len(keys))
     counts = noisy(true, k, noise.normal(f"shares {domain.name}", keys))
-    cells = _cells(counts[:-1], domain.ordered, most_cells)
+    cells = _cells(counts[:-1], keys[:-1], domain.ordered, most_cells)
     cells = np.append(cells, cells.max(initial=-1) + 1).astype(np.int16)
     paths = domain.column.hierarchy
     hierarchy = paths and {label: paths[label] for label in domain.labels.to_pylist() if label in paths}

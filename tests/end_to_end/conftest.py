@@ -3,8 +3,8 @@ from typing import NamedTuple
 
 import pytest
 
+from benchmarks.processes import KMFC, conf, run
 from tests import tiny_graph
-from tests.end_to_end.processes import KMFC, conf, run
 
 
 class Undisturbed(NamedTuple):

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.processes import free_ports, run, started, wait_until
+from benchmarks.standalone import spark_home
 from kmfc_spark.spark import jvm
-from tests.end_to_end.processes import free_ports, run, started, wait_until
-from tests.end_to_end.servers import fetched_jars, spark_home
+from tests.end_to_end.servers import fetched_jars
 
 # The version of the Hadoop client inside the pinned PySpark, and what its mini cluster expects to be given.
 PACKAGES = [

@@ -1,18 +1,17 @@
-"""A real S3 server, a standalone Spark cluster, and the jars for Delta and S3."""
+"""A real S3 server, and the jars for Delta and S3."""
 
 import json
 import os
 import shutil
 import sys
 import urllib.request
-import venv
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-import pyspark
 import pytest
 
-from tests.end_to_end.processes import conf, free_ports, run, started, wait_for_port, wait_until
+from benchmarks.processes import conf, free_ports, run, started, wait_for_port
+from benchmarks.standalone import LOOPBACK_CLIENT, spark_home
 
 ACCESS_KEY, SECRET_KEY = "made-up-access-key", "made-up-secret-key"
 BUCKET = "lake"
@@ -23,24 +22,12 @@ CENTRAL_ONLY = """<ivysettings>
   <resolvers><ibiblio name="central" m2compatible="true"/></resolvers>
 </ivysettings>"""
 
-_LOOPBACK_CLIENT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
 
 def needs(path, how):
     """Skip a test for which something is not installed, except in CI, which installs everything."""
     if not path or not os.path.exists(path):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs `{how}`")
     return path
-
-
-def spark_home(folder):
-    """A Spark installation made of links, so that its workers do not write into the pyspark package."""
-    folder.mkdir()
-    for part in ("bin", "jars", "python"):
-        (folder / part).symlink_to(Path(pyspark.__file__).parent / part)
-    # Without this file the launcher takes the folder for a source checkout.
-    (folder / "RELEASE").touch()
-    return folder
 
 
 def fetched_jars(folder, name, packages):
@@ -92,7 +79,7 @@ def s3_server(folder):
     with started(command, cwd=folder, log=folder / "s3.log"):
         wait_for_port(ports["s3.port"])
         make_bucket = urllib.request.Request(f"http://127.0.0.1:{ports['filer.port']}/buckets/{BUCKET}/", method="POST")
-        _LOOPBACK_CLIENT.open(make_bucket).close()
+        LOOPBACK_CLIENT.open(make_bucket).close()
         settings = {
             "endpoint": f"http://127.0.0.1:{ports['s3.port']}",
             "endpoint.region": "us-east-1",
@@ -104,35 +91,3 @@ def s3_server(folder):
             "secret.key": SECRET_KEY,
         }
         yield {f"spark.hadoop.fs.s3a.{name}": value for name, value in settings.items()}
-
-
-@contextmanager
-def standalone_cluster(folder, workers=2, **variables):
-    """A master and workers whose Python has no packages. Gives the master's URL and the workers' Spark home."""
-    home = spark_home(folder / "spark")
-    venv.create(folder / "bare")
-    variables |= {
-        "SPARK_HOME": home,
-        "PATH": f"{folder / 'bare/bin'}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": "",
-        "SPARK_LOCAL_DIRS": folder / "local",
-        "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
-    }
-    port, master_page, *worker_pages = free_ports(2 + workers)
-    url = f"spark://127.0.0.1:{port}"
-    with ExitStack() as stack:
-
-        def daemon(name, host, page, *arguments):
-            command = [home / "bin/spark-class", f"org.apache.spark.deploy.{name}", "--host", host]
-            log = folder / f"{name}-{page}.log"
-            stack.enter_context(started([*command, "--webui-port", page, *arguments], cwd=folder, log=log, **variables))
-
-        daemon("master.Master", "127.0.0.1", master_page, "--port", port)
-        wait_for_port(port)
-        # Spark tells machines apart by their addresses, and repeats a slow task only on another.
-        for number, page in enumerate(worker_pages, 1):
-            resources = ["--cores", 1, "--memory", "3g", "--work-dir", folder / f"work/{page}"]
-            daemon("worker.Worker", f"127.0.0.{number}", page, *resources, url)
-        status = f"http://127.0.0.1:{master_page}/json/"
-        wait_until(lambda: json.load(_LOOPBACK_CLIENT.open(status))["aliveworkers"] == workers, "the workers")
-        yield url, home

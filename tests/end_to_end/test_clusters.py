@@ -4,9 +4,10 @@ import os
 import subprocess
 import sys
 
+from benchmarks.processes import ROOT, SUBMIT, conf, run
+from benchmarks.standalone import spark_home, standalone_cluster
 from tests import tiny_graph
-from tests.end_to_end.processes import ROOT, SUBMIT, conf, run
-from tests.end_to_end.servers import lake_class_path, lake_client, s3_server, spark_home, standalone_cluster
+from tests.end_to_end.servers import lake_class_path, lake_client, s3_server
 from tests.tiny_graph import file_bytes, files_that_leak, release_contents
 
 

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from tests.end_to_end.processes import KMFC, TIMEOUT, run, started
+from benchmarks.processes import KMFC, TIMEOUT, run, started
 from tests.tiny_graph import MARKER, file_bytes, files_that_leak
 
 

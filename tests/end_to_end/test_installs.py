@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.end_to_end.processes import ROOT, run
+from benchmarks.processes import ROOT, run
 from tests.tiny_graph import file_bytes, release_contents
 
 

@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import kmfc_spark
+from benchmarks.processes import KMFC, SUBMIT, TIMEOUT, conf, group_members, run, started, wait_until
+from benchmarks.standalone import spark_home, standalone_cluster
 from kmfc_spark.pipeline import STEPS
-from tests.end_to_end.processes import KMFC, SUBMIT, TIMEOUT, conf, group_members, run, started, wait_until
-from tests.end_to_end.servers import lake_class_path, lake_client, s3_server, spark_home, standalone_cluster
+from tests.end_to_end.servers import lake_class_path, lake_client, s3_server
 from tests.tiny_graph import file_bytes, files_that_leak, release_contents, remove_people
 
 ALL = bool(os.environ.get("KMFC_ALL_KILLS"))

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.end_to_end.processes import ROOT, SUBMIT, conf, free_ports, run, started, wait_until
-from tests.end_to_end.servers import needs, spark_home
+from benchmarks.processes import ROOT, SUBMIT, conf, free_ports, run, started, wait_until
+from benchmarks.standalone import spark_home
+from tests.end_to_end.servers import needs
 
 pytestmark = pytest.mark.platforms
 TOKEN = "made-up-token"

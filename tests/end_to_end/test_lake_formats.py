@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.end_to_end.processes import ROOT, run
+from benchmarks.processes import ROOT, run
 from tests.end_to_end.servers import needs
 
 

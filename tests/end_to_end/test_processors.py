@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.in_memory import make_case, release
-from tests.end_to_end.processes import ROOT, run
+from benchmarks.processes import ROOT, run
 
 # It compiles every kernel once more, which takes too long for `make test`.
 pytestmark = [pytest.mark.platforms, pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")]

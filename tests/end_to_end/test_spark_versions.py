@@ -4,9 +4,10 @@ import json
 import sys
 from pathlib import Path
 
+from benchmarks.processes import KMFC, conf, free_ports, run, started, wait_for_port
+from benchmarks.standalone import spark_home
 from kmfc_spark.report.closing import closing_lines
-from tests.end_to_end.processes import KMFC, conf, free_ports, run, started, wait_for_port
-from tests.end_to_end.servers import needs, spark_home
+from tests.end_to_end.servers import needs
 from tests.tiny_graph import release_contents
 
 CONNECT_CLIENT = """

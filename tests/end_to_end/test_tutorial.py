@@ -4,7 +4,7 @@ import json
 import re
 import sys
 
-from tests.end_to_end.processes import ROOT, run
+from benchmarks.processes import ROOT, run
 
 # One process runs them all, which saves starting and warming a JVM for each. It needs evaluate's jar from its start.
 FOLLOWER = """

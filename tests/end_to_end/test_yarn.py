@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 import kmfc_spark
+from benchmarks.processes import KMFC, ROOT, SUBMIT, conf, free_ports, run
 from tests import tiny_graph
 from tests.end_to_end.hadoop import hadoop_cluster
-from tests.end_to_end.processes import KMFC, ROOT, SUBMIT, conf, free_ports, run
 from tests.tiny_graph import file_bytes, files_that_leak, release_contents
 
 pytestmark = pytest.mark.platforms

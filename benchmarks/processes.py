@@ -1,4 +1,4 @@
-"""Starting and ending the processes of a test. Every server listens on loopback only."""
+"""Starting and ending the processes of a test or a benchmark. Every server listens on loopback only."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 KMFC = [sys.executable, "-m", "kmfc_spark"]
 SUBMIT = [ROOT / "scripts/submit.sh", "--conf", "spark.ui.enabled=false"]
 TIMEOUT = 900
