@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, get_args
+from typing import Any, Generic, NamedTuple, cast, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -199,7 +199,8 @@ class SparkShards(Generic[Value]):
         def both(shard: int, inbox: list[list[Any]]) -> Other:
             return function(shard, work(shard, inbox))
 
-        return SparkShards(self.engine, self.frame, self.packets, both, self.count, self.caches_beneath)
+        mapped = SparkShards(self.engine, self.frame, self.packets, both, self.count, self.caches_beneath)
+        return cast("Shards[Other]", mapped)
 
     def exchange(
         self, count: int, route: Callable[[int, Value], Iterable[tuple[int, Payload]]]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, get_args
+from typing import Any, Generic, NamedTuple, TypeVar, get_args
 
 import pyarrow as pa
 
@@ -22,6 +22,14 @@ class _Here(NamedTuple):
 
 def _through_arrow(kind: Any, value: Payload) -> Payload:
     return codec_of(kind).read(codec_of(kind).write(value)[0])
+
+
+_Result = TypeVar("_Result")
+
+
+def _shards(engine: Engine, count: int, value_of: Callable[[int], _Result]) -> Shards[_Result]:
+    # Within a method, mypy confuses its type variables with those of the protocol's.
+    return MemoryShards(engine, count, value_of)
 
 
 class MemoryEngine:
@@ -57,7 +65,7 @@ class MemoryShards(Generic[Value]):
         return [function(shard, self.value_of(shard)) for shard in range(self.count)]
 
     def map(self, function: Callable[[int, Value], Other]) -> Shards[Other]:
-        return MemoryShards(self.engine, self.count, lambda shard: function(shard, self.value_of(shard)))
+        return _shards(self.engine, self.count, lambda shard: function(shard, self.value_of(shard)))
 
     def exchange(
         self, count: int, route: Callable[[int, Value], Iterable[tuple[int, Payload]]]
@@ -77,7 +85,7 @@ class MemoryShards(Generic[Value]):
     ) -> Shards[tuple[list[Payload], list[Second]]]:
         assert isinstance(others, MemoryShards)
         own, theirs = self._sent(count, route), others._sent(count, their_route)
-        return MemoryShards(self.engine, count, lambda shard: (own.value_of(shard), theirs.value_of(shard)))
+        return _shards(self.engine, count, lambda shard: (own.value_of(shard), theirs.value_of(shard)))
 
     def collect(self, function: Callable[[int, Value], Payload]) -> list[Payload]:
         return [_through_arrow(returned_by(function), result) for result in self._results(function)]
