@@ -12,11 +12,12 @@ import pandas as pd
 from pyspark.sql.functions import broadcast
 from pyspark.sql.types import StringType
 
-from kmfc_spark.audit import files, lists, ranges, series, sets, state, verifier, weights
+from kmfc_spark.audit import files, series, state, verifier, weights
 from kmfc_spark.audit.batches import to_arrow
-from kmfc_spark.audit.holders import Holders, count_holders
+from kmfc_spark.audit.columns import lists, ranges, sets
+from kmfc_spark.audit.columns.holders import Holders, count_holders
+from kmfc_spark.audit.columns.sensitive import Measures, check_sensitive
 from kmfc_spark.audit.members import with_people
-from kmfc_spark.audit.sensitive import Measures, check_sensitive
 from kmfc_spark.audit.series import Earlier, SeriesFiles, named_before
 from kmfc_spark.audit.verdict import Faults, Loss, Verdict, not_checked
 from kmfc_spark.audit.verifier import Release, Tallies

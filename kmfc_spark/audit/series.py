@@ -14,10 +14,10 @@ import pandas as pd
 
 from kmfc_spark.audit import members as member_tables
 from kmfc_spark.audit.batches import to_arrow
-from kmfc_spark.audit.domains import Domain
+from kmfc_spark.audit.columns.domains import Domain
+from kmfc_spark.audit.columns.sensitive import published_cell
 from kmfc_spark.audit.files import open_table
 from kmfc_spark.audit.members import Layout
-from kmfc_spark.audit.sensitive import published_cell
 from kmfc_spark.audit.verdict import Faults
 from kmfc_spark.errors import JobError
 from kmfc_spark.release.manifest import Manifest, Promise, count_step

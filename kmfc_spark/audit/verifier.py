@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
-from kmfc_spark.audit import domains, files, format1, lists, ranges, sets, weights
-from kmfc_spark.audit.domains import Domain
+from kmfc_spark.audit import files, format1, weights
+from kmfc_spark.audit.columns import domains, lists, ranges, sets
+from kmfc_spark.audit.columns.domains import Domain
+from kmfc_spark.audit.columns.holders import Holders
+from kmfc_spark.audit.columns.sensitive import Measures, check_sensitive
 from kmfc_spark.audit.files import Table
-from kmfc_spark.audit.holders import Holders
 from kmfc_spark.audit.members import Layout, clusters_of, name_what_differs, published_cells, with_degrees, with_nobody
 from kmfc_spark.audit.order import check_order
-from kmfc_spark.audit.sensitive import Measures, check_sensitive
 from kmfc_spark.audit.verdict import TOLERANCE, Faults, Verdict, not_checked
 from kmfc_spark.release import readme
 from kmfc_spark.release.manifest import Counts, Manifest, Promise, Reached

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyspark.sql.functions import expr
 
 from kmfc_spark.audit.batches import map_batches
-from kmfc_spark.audit.domains import check_bands
+from kmfc_spark.audit.columns.domains import check_bands
 from kmfc_spark.audit.matching import count_fits
 from kmfc_spark.audit.verdict import TOLERANCE, Faults
 from kmfc_spark.job.settings import Edges

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import kmfc_spark
-from kmfc_spark.audit import lists as audit_lists
+from kmfc_spark.audit.columns import lists as audit_lists
 from kmfc_spark.audit.verdict import Faults
 from kmfc_spark.cli import check, init
 from kmfc_spark.errors import JobError

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pyspark.sql.functions import expr
 
-from kmfc_spark.audit.holders import Categories
+from kmfc_spark.audit.columns.holders import Categories
 from kmfc_spark.audit.members import Layout
 from kmfc_spark.audit.verdict import Faults
 from kmfc_spark.release.manifest import LARGEST_SET, POOLED, Promise, Role

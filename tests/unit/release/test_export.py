@@ -15,7 +15,7 @@ from kmfc_spark.release.export import export
 from kmfc_spark.storage.files import folder
 from tests.handmade import ILL, Case
 
-FORMAT_1 = folder(None, Path(__file__).parents[1] / "fixtures/format1/numeric/release1")
+FORMAT_1 = folder(None, Path(__file__).parents[2] / "fixtures/format1/numeric/release1")
 TEXTS = ["=1+1", "@SUM(A1)", "-5", "+cmd", "\t=1", 'a,"b"\nc', "<b>&", "01234", "NA", "bell\a"]
 
 

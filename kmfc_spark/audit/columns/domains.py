@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kmfc_spark.audit.holders import Categories, Holders, Numbers
+from kmfc_spark.audit.columns.holders import Categories, Holders, Numbers
+from kmfc_spark.audit.columns.ranges import Range, shows_a_person
+from kmfc_spark.audit.columns.sets import Cell
 from kmfc_spark.audit.members import Listed
-from kmfc_spark.audit.ranges import Range, shows_a_person
-from kmfc_spark.audit.sets import Cell
 from kmfc_spark.audit.verdict import Faults
 from kmfc_spark.release.manifest import POOLED, Band, Promise, Role, Value
 

@@ -17,7 +17,7 @@ from kmfc_spark.release.manifest import Manifest
 from kmfc_spark.storage.files import folder
 from tests.handmade import Case, assert_fails
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 @pytest.fixture

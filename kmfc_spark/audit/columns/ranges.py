@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from pyspark.sql.functions import expr
 
-from kmfc_spark.audit.holders import Numbers
+from kmfc_spark.audit.columns.holders import Numbers
 from kmfc_spark.audit.members import Layout
 from kmfc_spark.audit.verdict import TOLERANCE, Faults
 from kmfc_spark.release.manifest import Promise, Role

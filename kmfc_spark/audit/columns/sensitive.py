@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql.functions import expr
 
-from kmfc_spark.audit import distributions
 from kmfc_spark.audit.batches import map_batches
-from kmfc_spark.audit.distributions import Histograms
-from kmfc_spark.audit.domains import Domain
+from kmfc_spark.audit.columns import distributions
+from kmfc_spark.audit.columns.distributions import Histograms
+from kmfc_spark.audit.columns.domains import Domain
 from kmfc_spark.audit.verdict import TOLERANCE, Faults
 from kmfc_spark.release.manifest import Asked, Promise
 

@@ -9,8 +9,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from kmfc_spark.audit import matching, ranges
-from kmfc_spark.audit.distributions import Histograms, changed_cells, distance, entropy, gain, head_and_tail
+from kmfc_spark.audit import matching
+from kmfc_spark.audit.columns import ranges
+from kmfc_spark.audit.columns.distributions import Histograms, changed_cells, distance, entropy, gain, head_and_tail
 
 
 def histograms(groups, values):

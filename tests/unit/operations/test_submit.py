@@ -13,7 +13,7 @@ from kmfc_spark.evaluation import jar
 from kmfc_spark.job import load_job
 from tests import tiny_graph
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 REMOTE = ["--output", "hdfs://lake/release", "--private", "hdfs://lake/private"]
 
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.in_memory import make_case, pack_case
-from kmfc_spark.audit import domains, ranges
-from kmfc_spark.audit.holders import Holders, Numbers
+from kmfc_spark.audit.columns import domains, ranges
+from kmfc_spark.audit.columns.holders import Holders, Numbers
 from kmfc_spark.audit.members import Listed
 from kmfc_spark.audit.verdict import Faults
 from kmfc_spark.columns.domains import columns_of

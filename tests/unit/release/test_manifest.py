@@ -6,7 +6,7 @@ import pytest
 from kmfc_spark.errors import JobError
 from kmfc_spark.release.manifest import Manifest
 
-FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format1"
+FORMAT_1 = Path(__file__).parents[2] / "fixtures" / "format1"
 BANDS = [[None, 2000], [2000, None]]
 
 

@@ -1,0 +1,1 @@
+"""The checks of ranges, sets, sensitive values and lists."""
