@@ -45,7 +45,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("graphs", nargs="+", type=Path)
     parser.add_argument("--keys", type=int, default=3, help="runs, each under another key")
+    parser.add_argument("--set", action="append", default=["privacy.structure=edit"], dest="overrides")
     arguments = parser.parse_args()
-    cases = ((path.name, load_case(path / "job.toml", ["privacy.structure=edit"])) for path in arguments.graphs)
+    cases = ((path.name, load_case(path / "job.toml", arguments.overrides)) for path in arguments.graphs)
     header = ["data set", "edits", "real edges", "clustering", "modularity", "path length"]
     print_table("Edited edges", header, ([name, *costs(case, arguments.keys)] for name, case in cases))

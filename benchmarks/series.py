@@ -20,7 +20,7 @@ from scipy.sparse import coo_array
 from benchmarks import igraph_measures
 from benchmarks.cases import load_case
 from benchmarks.in_memory import Case, Released, release
-from benchmarks.network import generated, homophily, simple_edges
+from benchmarks.network import generated, simple_edges
 from benchmarks.variants import print_table
 from kmfc_spark.columns.profile import as_numbers
 from kmfc_spark.generate.churn import Rates, next_edges, next_people
@@ -136,6 +136,10 @@ def classes(case: Case, released: Released | None) -> tuple[pd.DataFrame, np.nda
         np.bincount(true_edges.ravel(), minlength=case.node_count),
     )
     return table.assign(degree=twelfths(*degrees)), edges
+
+
+def homophily(edges: np.ndarray, codes: np.ndarray) -> float:
+    return igraph_measures.simple_graph(edges, len(codes)).assortativity_nominal((codes + 1).tolist())
 
 
 def twelfths(numbers: np.ndarray, true: np.ndarray) -> np.ndarray:
