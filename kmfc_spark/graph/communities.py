@@ -113,11 +113,15 @@ def community_labels(graph: PackedGraph, seed: int) -> Array:
 
 def find_communities(graph: PackedGraph, seed: int) -> Communities:
     """The communities with their modularity."""
-    labels, ends = community_labels(graph, seed), max(2 * graph.edge_count, 1)
-    shared = graph.engine.share(labels)
+    labels = community_labels(graph, seed)
+    return Communities(labels, modularity(graph, labels))
+
+
+def modularity(graph: PackedGraph, labels: Array) -> float:
+    shared, ends = graph.engine.share(labels), max(2 * graph.edge_count, 1)
 
     def inside(_: int, rows: Rows) -> int:
         return int((shared.value[row_nodes(rows)] == shared.value[rows.neighbours]).sum())
 
     expected = ((np.bincount(labels, graph.degrees) / ends) ** 2).sum()
-    return Communities(labels, float(sum(unweighted(graph).collect(inside)) / ends - expected))
+    return float(sum(unweighted(graph).collect(inside)) / ends - expected)

@@ -12,11 +12,16 @@ from kmfc_spark.drawing.edges.draw import DrawnEdges
 from kmfc_spark.drawing.values import Values
 from kmfc_spark.facts.clusters import ClusterFacts
 from kmfc_spark.facts.facts import Facts
+from kmfc_spark.graph.communities import find_communities, modularity
 from kmfc_spark.graph.groups import Groups, continue_groups, find_groups
 from kmfc_spark.modes.interface import EdgeFacts, EdgeMode, MadeEdges
 from kmfc_spark.series.ledger import NONE
 from kmfc_spark.series.membership import Membership
 from kmfc_spark.series.past import Past
+
+# Groups last while their communities have this share of the best modularity. Links move over the years, and edges drawn
+# between outdated groups would blur today's communities. Two runs of Louvain differ by less.
+_STILL_FITTING = 0.92
 
 
 class DrawnMode(EdgeMode):
@@ -48,7 +53,7 @@ class DrawnMode(EdgeMode):
         return draw_edges(self.graph.engine, facts.clusters, facts.links, cells, self.secret, self.job.search.effort)
 
     def _groups(self, past: Past) -> tuple[Groups, Array]:
-        """Today's groups, and for each earlier one the group that has taken its place."""
+        """Today's groups, and for each earlier one the group that has taken its place, if any."""
         ledger, k = past.ledger, self.job.privacy.k
         grouped = ledger.group != NONE
         if not grouped.any():
@@ -57,13 +62,18 @@ class DrawnMode(EdgeMode):
         earlier[past.people[stayed]] = ledger.group[stayed]
         communities = np.full(max(ledger.group.max(), ledger.node_group.max()) + 1, NONE, np.int32)
         communities[ledger.group[grouped]] = ledger.community[grouped]
-        return continue_groups(self.graph, earlier, communities, k, self.secret)
+        groups, successors = continue_groups(self.graph, earlier, communities, k, self.secret)
+        best = find_communities(self.graph, int(self.secret.generator("communities").integers(2**62))).modularity
+        if modularity(self.graph, groups.communities[groups.of_person]) >= _STILL_FITTING * best:
+            return groups, successors
+        return find_groups(self.graph, k, self.secret), np.full(len(communities), NONE, np.int32)
 
     def _with_groups(self, membership: Membership, groups: Groups, successors: Array) -> Membership:
         ledger = membership.ledger
         own = np.where(ledger.present, groups.of_person[membership.people], NONE)
-        node_groups = np.where(ledger.node_group == NONE, own, np.append(successors, NONE)[ledger.node_group])
-        # Only a stand-in from format 1 has no group: it takes anyone's.
+        node_groups = np.append(successors, NONE)[ledger.node_group]
+        node_groups = np.where(node_groups == NONE, own, node_groups)
+        # A stand-in has no group where the groups are new: it takes anyone's.
         lacking = np.flatnonzero((node_groups == NONE) & (ledger.cluster != NONE))
         node_groups[lacking] = self.secret.generator("groups of stand-ins").choice(groups.of_person, len(lacking))
         ledger = ledger._replace(

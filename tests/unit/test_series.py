@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from benchmarks.igraph_measures import modularity
 from benchmarks.in_memory import make_case, release
 from kmfc_spark.errors import JobError, PromiseError
 from kmfc_spark.job.settings import Search
@@ -130,3 +131,20 @@ def test_a_half_loaded_snapshot_and_a_series_past_its_own_limit_are_refused():
         release(snapshot(np.arange(300)), earlier=first)
     with pytest.raises(PromiseError, match=r"would stand for people who have left.*max_stale = 0.01.*--new-series"):
         release(snapshot(np.arange(540), max_stale=0.01), earlier=first)
+
+
+def test_groups_last_until_the_links_have_moved_away_from_them():
+    generator, people = np.random.default_rng(0), np.arange(600)
+    starts = np.repeat(people, 8)
+    ends = np.column_stack((starts, starts // 100 * 100 + generator.integers(100, size=len(starts))))
+
+    def release_of(edges, earlier=None):
+        return release(make_case(600, edges, {"age": people % 50}, search=Search(effort=0.05)), earlier=earlier)
+
+    def groups(released):
+        return released.draft.people.sort_by("person")["group"]
+
+    first = release_of(ends)
+    assert groups(release_of(ends[100:], first)) == groups(first)
+    moved = release_of(generator.permutation(people)[ends], first)
+    assert modularity(moved.edges, 600) == pytest.approx(modularity(ends, 600), rel=0.1)
