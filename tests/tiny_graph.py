@@ -64,6 +64,14 @@ def remove_people(folder, count):
     pq.write_table(edges.filter(among_them), folder / "edges.parquet")
 
 
+def add_people(folder, count):
+    """Make the input a later snapshot, with newcomers who are like its last people and have no edges yet."""
+    nodes = pq.read_table(folder / "nodes.parquet")
+    ids = pa.array([f"{MARKER}-new-{number}" for number in range(count)])
+    newcomers = nodes.slice(len(nodes) - count).set_column(0, "id", ids)
+    pq.write_table(pa.concat_tables([nodes, newcomers]), folder / "nodes.parquet")
+
+
 def private_with_key(folder):
     folder.mkdir(parents=True)
     (folder / "key").write_text(KEY)

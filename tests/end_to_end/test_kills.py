@@ -14,7 +14,7 @@ from benchmarks.processes import KMFC, SUBMIT, TIMEOUT, conf, group_members, run
 from benchmarks.standalone import spark_home, standalone_cluster
 from kmfc_spark.pipeline import STEPS
 from tests.end_to_end.servers import lake_class_path, lake_client, s3_server
-from tests.tiny_graph import file_bytes, files_that_leak, release_contents, remove_people
+from tests.tiny_graph import add_people, file_bytes, files_that_leak, release_contents, remove_people
 
 ALL = bool(os.environ.get("KMFC_ALL_KILLS"))
 DOOMED = [sys.executable, Path(__file__).with_name("doomed_run.py")]
@@ -44,6 +44,8 @@ def today(spark, undisturbed, tmp_path_factory):
     """The snapshot after the undisturbed run's, and the second release that it gives when nothing is killed."""
     root = tmp_path_factory.mktemp("today")
     remove_people(shutil.copytree(undisturbed.job.parent, root / "input"), 2)
+    # Without newcomers a later release has nothing to cluster, and skips those steps.
+    add_people(root / "input", 12)
     private = shutil.copytree(undisturbed.root / "private", root / "private")
     kmfc_spark.anonymize(spark, root / "input/job.toml", output=root / "release", private=private, quiet=True)
     return root
@@ -102,6 +104,7 @@ def test_another_snapshot_continues_from_the_tables_that_a_kill_left(spark, undi
     result = kmfc_spark.anonymize(spark, today / "input/job.toml", output=release, private=private, quiet=True)
 
     published = values_by_person(release / "nodes", private / "mapping")
+    published = {person: values for person, values in published.items() if "-new-" not in person}
     assert len(published) == len(fetched) - 2
     assert published.items() <= fetched.items()
     assert result.manifest["series"]["number"] == 2
