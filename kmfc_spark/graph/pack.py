@@ -35,7 +35,7 @@ _CELLS_OF_A_PERSON = 8
 
 
 class _SharedHashes(Exception):
-    """Different ids have these 64-bit hashes, as in about 3 of a million snapshots of 10M people."""
+    """Different ids have one 64-bit hash, as in about 3 of a million snapshots of 10M people."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,8 +108,8 @@ def pack_hashed(
     cells = snapshot.node_count * (len(listed) + _CELLS_OF_A_PERSON) + sum(own.rows for own in snapshot.lists)
     count = shard_count(2 * snapshot.edge_rows, cells)
     people = pack_people(engine, nodes, schema, snapshot, count)
-    if len(shared := people.hashes[1:][people.hashes[1:] == people.hashes[:-1]]):
-        raise _SharedHashes(shared.tolist())
+    if (people.hashes[1:] == people.hashes[:-1]).any():
+        raise _SharedHashes
     graph, counts = None, {}
     if job.edges is not None and edges is not None:
         graph = pack_edges(people, edges, job.edges)
@@ -167,15 +167,21 @@ def _value_hash(snapshot: Snapshot) -> str:
     return f"xxhash64(0{''.join(f', {alias}, isnull({alias})' for _, alias in in_rows)})"
 
 
-def _without(snapshot: Snapshot, hashes: list[int]) -> Snapshot:
+def _without_shared_hashes(snapshot: Snapshot) -> Snapshot:
     """A series knows people by their hash, so it could take one of these for the other. They are in no release."""
-    listed = ", ".join(f"{number}L" for number in hashes)
-    nodes, edges = snapshot.nodes.where(f"xxhash64(source_id) NOT IN ({listed})"), snapshot.edges
+    from pyspark.sql.functions import expr
+
+    # A join, since a hash written into a filter would show in Spark's event log.
+    shared = snapshot.nodes.selectExpr("xxhash64(source_id) AS shared_hash").groupBy("shared_hash").count()
+    shared = shared.where("count > 1").select("shared_hash")
+
+    def without(table: DataFrame, column: str) -> DataFrame:
+        return table.join(shared, expr(f"xxhash64({column}) = shared_hash"), "left_anti")
+
+    nodes, edges = without(snapshot.nodes, "source_id"), snapshot.edges
     if edges is not None:
-        edges = edges.where(f"xxhash64(src) NOT IN ({listed}) AND xxhash64(dst) NOT IN ({listed})")
-    lists = tuple(
-        own._replace(entries=own.entries.where(f"xxhash64(source_id) NOT IN ({listed})")) for own in snapshot.lists
-    )
+        edges = without(without(edges, "src"), "dst")
+    lists = tuple(own._replace(entries=without(own.entries, "source_id")) for own in snapshot.lists)
     count = nodes.count()
     counts = {**snapshot.counts, "people_left_out_as_their_ids_share_a_hash": snapshot.node_count - count}
     return replace(snapshot, nodes=nodes, node_count=count, edges=edges, lists=lists, counts=counts)
@@ -191,8 +197,8 @@ def _pack(engine: Engine, snapshot: Snapshot, job: Job) -> PackedGraph:
     entries = [own.entries.selectExpr("xxhash64(source_id) AS person", "item") for own in snapshot.lists]
     try:
         return pack_hashed(engine, nodes, to_arrow_schema(nodes.schema), edges, snapshot, job, entries)
-    except _SharedHashes as shared:
-        return _pack(engine, _without(snapshot, *shared.args), job)
+    except _SharedHashes:
+        return _pack(engine, _without_shared_hashes(snapshot), job)
 
 
 @contextmanager
