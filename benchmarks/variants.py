@@ -66,4 +66,4 @@ def search(data: Packed, job: Job, key: int) -> tuple[np.ndarray, Clustering]:
     """The product's search alone: each person's cluster, and all that it found."""
     rules, chance = rules_for(data.columns, job.privacy), Chance(b"%d" % key)
     found = find_clusters(data.graph, data.columns, rules, job, chance, lambda _: nullcontext())
-    return np.repeat(np.arange(len(found.sizes)), found.sizes)[np.argsort(found.people)], found
+    return np.repeat(np.arange(len(found.sizes)), found.sizes)[np.argsort(found.collect_people())], found

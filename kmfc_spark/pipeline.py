@@ -21,11 +21,12 @@ from kmfc_spark.modes import edge_mode
 from kmfc_spark.release.draft import Draft
 from kmfc_spark.result import Result
 from kmfc_spark.secret import Secret
-from kmfc_spark.series.membership import cluster_rows, next_membership
+from kmfc_spark.series.membership import next_membership
 from kmfc_spark.series.migration import Format1State
 from kmfc_spark.series.newcomers import cluster_newcomers
 from kmfc_spark.series.past import State, recall, tastes_of
 from kmfc_spark.series.position import read_state
+from kmfc_spark.series.rows import cluster_rows
 from kmfc_spark.spark.progress import Progress
 from kmfc_spark.storage import files
 from kmfc_spark.storage.record import InputRecord
@@ -78,7 +79,7 @@ def draft_release(
     found = cluster_newcomers(*mode.for_clustering(past), job, secret, step)
     with step("count"):
         membership = next_membership(graph, past, found, job.privacy, secret)
-        rows, row_bounds = cluster_rows(graph, past, found, membership, k)
+        rows, row_bounds = cluster_rows(past, found, membership.places, k), membership.places.bounds
         columns = count_columns(graph, past.columns, k, noise)
         clusters, links, membership, arcs = mode.count(past, membership, columns)
         held = [count_list(own, columns, k, noise) for own in lists]

@@ -8,7 +8,7 @@ import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
-from kmfc_spark.facts.noise import Noise, mixed
+from kmfc_spark.facts.noise import Noise, mixed, unmixed
 from kmfc_spark.job.settings import Job, Table
 
 
@@ -30,6 +30,9 @@ class Tokens:
 
     def __call__(self, id_hashes: Array) -> Array:
         return mixed(id_hashes, self._keys)
+
+    def id_hashes(self, tokens: Array) -> Array:
+        return unmixed(tokens, self._keys)
 
 
 class Secret(Chance):

@@ -130,7 +130,7 @@ def _cluster_java(given: Settings, spark_options: list[str], is_silenced: bool) 
     """
     has_collector = re.search(r"Use\w+GC", " ".join([*spark_options, *given.values()]))
     collector = [] if has_collector else ["-XX:+UseParallelGC"]
-    ours = {"executor": [*collector, *jvm.OPTIMIZE_LATE], "driver": [*collector, *jvm.QUICK_COMPILER]}
+    ours = {"executor": [*collector, *jvm.FOR_LARGE_INPUT], "driver": [*collector, *jvm.QUICK_COMPILER]}
     if is_silenced:
         # YARN unpacks the archives before Java starts.
         ours["executor"].append("-Dlog4j2.configurationFile=kmfc_code/log4j2.properties")

@@ -50,6 +50,10 @@ def values_of(shards):
     return join([shards.value_of(shard) for shard in range(shards.count)])
 
 
+def in_one_shard(array):
+    return MemoryEngine().spread(1).map(lambda *_: array)
+
+
 def packed(nodes, edges, weights=None):
     """The packed graph, and the number that each of its people has in `edges`."""
     graph = pack_case(make_case(nodes, edges, {"number": np.arange(nodes)}, weights=weights))
@@ -58,7 +62,8 @@ def packed(nodes, edges, weights=None):
 
 def facts_of(graph, groups, cells, k=K):
     keys = [np.arange(column.max() + 2) for column in cells.T]
-    return count_links(graph, groups, cells, keys, k, Noise(CHANCE))
+    share = graph.engine.share
+    return count_links(graph, groups, share(groups.of_person), share(cells.astype(np.uint8)), keys, k, Noise(CHANCE))
 
 
 class Drawn(NamedTuple):
@@ -80,8 +85,8 @@ def drawn(nodes, edges, cells=None, weights=None, k=K):
     owners = np.minimum(np.arange(nodes) // k, nodes // k - 1)
     sizes, lying_in = np.bincount(owners), groups.of_person[order]
     degrees = np.rint(np.bincount(owners, graph.degrees[order]) / sizes).astype(int)
-    clusters = ClusterFacts(sizes, degrees, lying_in[np.lexsort((lying_in, owners))])
-    result = draw_edges(MemoryEngine(), clusters, facts_of(graph, groups, cells, k), cells[order], CHANCE, 1.0)
+    clusters = ClusterFacts(sizes, degrees, in_one_shard(lying_in[np.lexsort((lying_in, owners))]))
+    result = draw_edges(clusters, facts_of(graph, groups, cells, k), in_one_shard(cells[order]), CHANCE, 1.0)
     made, back = values_of(result.edges), np.argsort(numbers[order])
     made = made._replace(ends=numbers[order][made.ends])
     published = igraph.Graph(nodes, made.ends)

@@ -21,7 +21,7 @@ def order_by_label(labels: Array, label_count: int) -> tuple[Array, Array]:
         offsets[label + 1] += 1
     for label in range(label_count):
         offsets[label + 1] += offsets[label]
-    cursor = offsets.copy()
+    cursor = offsets.astype(np.int32)
     order = np.empty(len(labels), np.int32)
     for position in range(len(labels)):
         order[cursor[labels[position]]] = position
@@ -35,9 +35,26 @@ def runs_by_label(labels: Array, label_count: int) -> list[Array]:
     return np.split(order, offsets[1:-1])
 
 
+@kernel
+def add_by_label(sums: Array, labels: Array, amounts: Array) -> Array:
+    """Add each amount, or 1 where there are none, to its label's sum. `np.bincount` would copy both to 8 bytes."""
+    for position in range(len(labels)):
+        sums[labels[position]] += amounts[position] if len(amounts) else 1
+    return sums
+
+
+def sums_by_label(labels: Array, label_count: int, amounts: Array | None = None) -> Array:
+    """Of whole amounts, which are 1 by default."""
+    return add_by_label(np.zeros(label_count, np.int64), labels, labels[:0] if amounts is None else amounts)
+
+
 def renumber(labels: Array) -> Array:
     """The same grouping with labels 0, 1, 2, ... in the order of the old ones."""
-    return (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]
+    numbers = np.zeros(int(labels.max(initial=0)) + 1, np.int32)
+    numbers[labels] = 1
+    np.cumsum(numbers, out=numbers)
+    numbers -= 1
+    return numbers[labels]
 
 
 def run_starts(ordered: Array) -> Array:

@@ -22,6 +22,7 @@ Int64s: TypeAlias = Annotated[NDArray[np.int64], Cells(pa.int64(), "vector")]
 Float32s: TypeAlias = Annotated[NDArray[np.float32], Cells(pa.float32(), "vector")]
 Float64s: TypeAlias = Annotated[NDArray[np.float64], Cells(pa.float64(), "vector")]
 
+ByteMatrix: TypeAlias = Annotated[NDArray[np.uint8], Cells(pa.uint8(), "matrix")]
 Int8Matrix: TypeAlias = Annotated[NDArray[np.int8], Cells(pa.int8(), "matrix")]
 Int16Matrix: TypeAlias = Annotated[NDArray[np.int16], Cells(pa.int16(), "matrix")]
 Int32Matrix: TypeAlias = Annotated[NDArray[np.int32], Cells(pa.int32(), "matrix")]

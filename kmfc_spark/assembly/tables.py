@@ -11,9 +11,8 @@ import pyarrow as pa
 
 from kmfc_spark.arrays.adjacency import pair_keys, split_keys, undirected_keys
 from kmfc_spark.arrays.compiled import Array
-from kmfc_spark.arrays.keyed import Chance
-from kmfc_spark.arrays.runs import offsets_of
 from kmfc_spark.arrays.typed import Float64s, Int64s
+from kmfc_spark.assembly.ids import Ids
 from kmfc_spark.columns.profile import from_numbers
 from kmfc_spark.drawing.edges import Edges
 from kmfc_spark.drawing.lists.draw import DrawnNodes
@@ -30,22 +29,9 @@ _ENDS = [("src", pa.int64()), ("dst", pa.int64())]
 _WEIGHTS = [(name, pa.float64()) for name in ("weight_min", "weight_max", "weight")]
 
 
-class Ids(NamedTuple):
-    """The published ids. A shard of rows is a random sample of the clusters, so its nodes' ids can form a run."""
-
-    nodes: Array
-    clusters: Array
-
-
 class _Keyed(NamedTuple):
     keys: Int64s
     weights: list[Float64s]
-
-
-def draw_ids(facts: Facts, chance: Chance) -> Ids:
-    bounds = offsets_of(facts.clusters.sizes)[facts.row_bounds]
-    runs = [bounds[shard] + chance.permutation(size, "ids", shard) for shard, size in enumerate(np.diff(bounds))]
-    return Ids(np.concatenate(runs).astype(np.int32), chance.permutation(len(facts.clusters.sizes), "cluster ids"))
 
 
 def _node_schema(facts: ColumnFacts, lists: int) -> pa.Schema:
@@ -85,14 +71,12 @@ def _node_columns(
 
 
 def node_table(facts: Facts, values: Shards[DrawnNodes], ids: Ids) -> DataFrame:
-    share, bounds = values.engine.share, offsets_of(facts.clusters.sizes)[facts.row_bounds]
-    columns = partial(_node_columns, facts.columns, share(ids.nodes), share(ids.clusters), bounds)
+    columns = partial(_node_columns, facts.columns, ids.nodes, ids.clusters, ids.bounds)
     return values.rows(columns, _node_schema(facts.columns, len(facts.lists)))
 
 
-def mapping_table(graph: PackedGraph, nodes: Array, ids: Ids) -> DataFrame:
-    """`nodes` is by person, and negative for one who is in no row."""
-    bounds, by_person = graph.bounds, graph.engine.share(np.where(nodes < 0, -1, ids.nodes[nodes]))
+def mapping_table(graph: PackedGraph, ids: Ids) -> DataFrame:
+    bounds, by_person = graph.bounds, ids.people
 
     def columns(shard: int, people: Attributes) -> list[pa.Array]:
         own = by_person.value[bounds[shard] : bounds[shard + 1]]
@@ -120,17 +104,14 @@ def _edge_columns(_: int, parts: list[_Keyed]) -> list[pa.Array]:
 
 
 def edge_table(edges: Shards[Edges], weighted: bool, directed: bool, ids: Ids) -> DataFrame:
-    sent = edges.exchange(
-        edges.count, partial(_send_edges, edges.engine.share(ids.nodes), edges.count, weighted, directed)
-    )
+    sent = edges.exchange(edges.count, partial(_send_edges, ids.nodes, edges.count, weighted, directed))
     return sent.rows(_edge_columns, pa.schema(_ENDS + _WEIGHTS * weighted))
 
 
 def witness_table(edges: Shards[Edges], ids: Ids) -> DataFrame:
     """For the gate: the weight behind each edge."""
-    nodes = edges.engine.share(ids.nodes)
 
     def columns(_: int, own: Edges) -> list[Array]:
-        return [*np.sort(nodes.value[own.ends]).astype(np.int64).T, own.weights]
+        return [*np.sort(ids.nodes.value[own.ends]).astype(np.int64).T, own.weights]
 
     return edges.rows(columns, pa.schema([*_ENDS, _WEIGHTS[-1]]))

@@ -25,6 +25,22 @@ def map_batches(
     return frame.mapInArrow(run, schema)
 
 
+def map_partitions(
+    frame: DataFrame, function: Callable[[pa.Table], Iterable[pa.RecordBatch]], schema: str
+) -> DataFrame:
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        with workers.task():
+            if whole := list(filter(len, batches)):
+                yield from function(pa.Table.from_batches(whole))
+
+    return frame.mapInArrow(run, schema)
+
+
+def totals(frame: DataFrame, *aggregates: str) -> list[int]:
+    """SQL aggregates of whole numbers over all rows. A sum over none is 0."""
+    return [int(total or 0) for total in frame.selectExpr(*aggregates).collect()[0]]
+
+
 def to_arrow(frame: DataFrame) -> pa.Table:
     """On the driver, whatever the session's settings. Only Spark 4 has a call for that."""
     if hasattr(frame, "toArrow"):

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import math
+from contextlib import ExitStack
 from dataclasses import replace
 from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-import pandas as pd
 from pyspark.sql.functions import broadcast
 from pyspark.sql.types import StringType
 
 from kmfc_spark.audit import files, series, state, verifier, weights
-from kmfc_spark.audit.batches import to_arrow
+from kmfc_spark.audit.batches import totals
 from kmfc_spark.audit.columns import lists, ranges, sets
 from kmfc_spark.audit.columns.holders import Holders, count_holders
 from kmfc_spark.audit.columns.sensitive import Measures, check_sensitive
 from kmfc_spark.audit.members import with_people
 from kmfc_spark.audit.series import Earlier, SeriesFiles, named_before
 from kmfc_spark.audit.verdict import Faults, Loss, Verdict, not_checked
-from kmfc_spark.audit.verifier import Release, Tallies
-from kmfc_spark.release.manifest import Promise
+from kmfc_spark.audit.verifier import Clusters, Release, Tallies
+from kmfc_spark.release.manifest import Manifest, Promise
 from kmfc_spark.storage.files import Folder
 
 if TYPE_CHECKING:
@@ -32,12 +31,12 @@ if TYPE_CHECKING:
     from kmfc_spark.release.draft import Draft
 
 
-class People(NamedTuple):
-    """By their tokens in the series."""
+class _Later(NamedTuple):
+    """What the checks of a later release share."""
 
-    # For those in a row.
-    cluster_of: pd.Series
-    present: np.ndarray
+    earlier: Earlier
+    manifest: Manifest  # the last release's
+    moves: DataFrame
 
 
 def gate(
@@ -60,20 +59,21 @@ def gate(
     _check_types(release, snapshot, faults)
 
     true = files.whole_if_small(snapshot.nodes, snapshot.node_count)
-    joined = with_people(release.members(), pairs.frame, true, release.layout)
-    with verifier.by_cluster(joined, release) as members:
+    joined = with_people(release.members(), pairs.frame, true, release.layout, release.nodes.tasks)
+    with verifier.by_cluster(joined, release) as members, ExitStack() as caches:
         clusters = verifier.check_clusters(members, release, faults)
         if not _is_one_to_one(clusters, pairs.rows, release, snapshot, faults):
             return faults.stopped()
         holders = count_holders(true, release.layout, named_before(series))
-        if series is None:
-            members = members.selectExpr("*", "true AS is_new", "true AS is_newcomers")
-            tallies = verifier.check_columns(members, release, holders, faults)
-        else:
-            people = _people(members, snapshot, series)
-            earlier, members = _continue_series(members, clusters, people, release, series, draft, faults)
-            tallies = verifier.check_columns(members, release, holders, faults)
-            _check_handover(staged, members, clusters, people, earlier, tallies, release, series, faults)
+        later = (
+            None
+            if series is None
+            else _check_series(members, clusters, release, snapshot, series, draft, caches, faults)
+        )
+        members = _marked(members, later)
+        tallies = verifier.check_columns(members, release, holders, faults)
+        if later:
+            _check_sensitive_handover(members, later, tallies, release, faults)
         loss = _check_quasi_identifiers(tallies, holders, release, snapshot, faults)
         measures = check_sensitive(members, tallies.domains, promise, snapshot.node_count, faults)
         if promise.columns.weights:
@@ -102,78 +102,85 @@ def _check_types(release: Release, snapshot: Snapshot, faults: Faults) -> None:
         )
 
 
-def _is_one_to_one(clusters: pd.DataFrame, pairs: int, release: Release, snapshot: Snapshot, faults: Faults) -> bool:
+def _is_one_to_one(clusters: Clusters, pairs: int, release: Release, snapshot: Snapshot, faults: Faults) -> bool:
     """A node that two rows of the mapping name is there twice among the members, and a person never is."""
-    people = clusters["people"].sum()
+    people = clusters.people
     counts = {
-        "Mapping: rows whose id repeats another's": clusters["size"].sum() - release.nodes.rows,
+        "Mapping: rows whose id repeats another's": clusters.nodes - release.nodes.rows,
         "Mapping: rows whose person is repeated or unknown, or whose id is no node": pairs - people,
     }
     if not release.promise.is_later:
-        counts["Mapping: nodes that stand for nobody"] = clusters["size"].sum() - people
+        counts["Mapping: nodes that stand for nobody"] = clusters.nodes - people
         counts["Mapping: people who have no node"] = snapshot.node_count - people
     for what, count in counts.items():
         faults.add(what, count)
     return not any(counts.values())
 
 
-def _people(members: DataFrame, snapshot: Snapshot, files: SeriesFiles) -> People:
-    in_rows = to_arrow(members.select("person", "cluster").dropna())
-    tokens = present = files.tokens(np.asarray(in_rows["person"]))
-    if len(in_rows) < snapshot.node_count:
-        present = files.tokens(np.asarray(to_arrow(snapshot.nodes.selectExpr("xxhash64(source_id)"))[0]))
-    return People(pd.Series(np.asarray(in_rows["cluster"]), tokens), present)
-
-
-def _continue_series(
+def _check_series(
     members: DataFrame,
-    clusters: pd.DataFrame,
-    people: People,
+    clusters: Clusters,
     release: Release,
+    snapshot: Snapshot,
     files: SeriesFiles,
     draft: Draft,
+    caches: ExitStack,
     faults: Faults,
-) -> tuple[Earlier | None, DataFrame]:
-    """Marks the members whose row `is_new`, and those whose cluster `is_newcomers`. In a migration every row is new."""
-    if files.earlier is None or files.earlier_manifest is None:
-        return None, members.selectExpr("*", "true AS is_new", "true AS is_newcomers")
-    earlier = series.read_earlier(files.earlier, files.earlier_manifest, release.nodes.frame, release.layout)
-    newcomers = series.check_continuity(people.cluster_of, clusters, earlier, faults)
+) -> _Later | None:
+    """Who is where: against the earlier state, and in the new one."""
 
-    in_no_row = pd.Index(people.present).difference(people.cluster_of.index, sort=False)
-    unlisted = int(in_no_row.isin(earlier.cluster_of.index).sum())
-    exact = {"stand_ins": release.nodes.rows - len(people.cluster_of), "stale": draft.figures["counts"]["stale"]}
-    verifier.check_stale(sum(exact.values()), release, faults)
-    exact |= {"held_back": len(in_no_row) - unlisted, "unlisted": unlisted}
-    series.check_statement(release.promise, exact, files.earlier_manifest, faults)
+    def cached(frame: DataFrame) -> DataFrame:
+        caches.callback(frame.unpersist)
+        return frame.persist()
 
-    marks = members.sparkSession.createDataFrame(
-        [(int(cluster), True) for cluster in newcomers], "cluster long, mark boolean"
-    )
-    is_new = "true" if earlier.signatures is None else "isnotnull(mark)"
-    marked = members.join(broadcast(marks), "cluster", "left")
-    return earlier, marked.selectExpr("*", f"{is_new} AS is_new", "isnotnull(mark) AS is_newcomers")
+    earlier = later = stored = None
+    if files.earlier and files.earlier_manifest:
+        earlier = series.read_earlier(files.earlier, files.earlier_manifest, release.nodes.frame, release.layout)
+        earlier = earlier._replace(signatures=earlier.signatures and cached(earlier.signatures))
+    if files.state:
+        state.check_copy(release.nodes, files.state, faults)
+        stored = state.open_people(files.state, faults)
+    others = [*([earlier.people] if earlier else []), *([state.listings(stored)] if stored else [])]
+    everyone = snapshot.nodes if clusters.people < snapshot.node_count else None
+    people = series.follow_people(members, everyone, files, others, release.nodes.tasks)
+    if earlier and files.earlier_manifest:
+        people, clusters = cached(people), clusters._replace(frame=cached(clusters.frame))
+        later = _Later(earlier, files.earlier_manifest, cached(series.moves_of(people)))
+        series.check_continuity(later.moves, clusters.frame, earlier, faults)
+        _check_counts(people, clusters, later.manifest, release, draft, faults)
+    if stored:
+        state.check_nodes(stored, clusters.frame, faults)
+        state.check_people(people, clusters.frame, earlier, faults)
+    return later
 
 
-def _check_handover(
-    staged: Folder,
-    members: DataFrame,
-    clusters: pd.DataFrame,
-    people: People,
-    earlier: Earlier | None,
-    tallies: Tallies,
-    release: Release,
-    files: SeriesFiles,
-    faults: Faults,
+def _check_counts(
+    people: DataFrame, clusters: Clusters, last: Manifest, release: Release, draft: Draft, faults: Faults
 ) -> None:
-    last = files.earlier_manifest
-    if earlier and last and last.format_version == 1:
-        series.check_migration(members, people.cluster_of, earlier, last, tallies.domains, faults)
-    elif earlier and last and not last.is_later:
-        series.check_first_reference(earlier, release.layout, tallies.domains, faults)
-    if files.state is not None:
-        state.check_copy(staged / "nodes", files.state, faults)
-        state.check_people(files.state, people.cluster_of, people.present, clusters, earlier, faults)
+    exact = {"stand_ins": release.nodes.rows - clusters.people, "stale": draft.figures["counts"]["stale"]}
+    verifier.check_stale(sum(exact.values()), release, faults)
+    in_no_row = people.where("in_snapshot AND isnull(now)")
+    exact["held_back"], exact["unlisted"] = totals(in_no_row, "count_if(isnull(before))", "count(before)")
+    series.check_statement(release.promise, exact, last, faults)
+
+
+def _marked(members: DataFrame, later: _Later | None) -> DataFrame:
+    """Marks the members whose row `is_new`, and those whose cluster `is_newcomers`. In a migration every row is new."""
+    if later is None:
+        return members.selectExpr("*", "true AS is_new", "true AS is_newcomers")
+    marks = later.moves.where("isnull(before)").selectExpr("now AS cluster", "true AS mark")
+    is_new = "true" if later.earlier.signatures is None else "isnotnull(mark)"
+    marked = members.join(broadcast(marks), "cluster", "left")
+    return marked.selectExpr("*", f"{is_new} AS is_new", "isnotnull(mark) AS is_newcomers")
+
+
+def _check_sensitive_handover(
+    members: DataFrame, later: _Later, tallies: Tallies, release: Release, faults: Faults
+) -> None:
+    if later.manifest.format_version == 1:
+        series.check_migration(members, later.moves, later.earlier, later.manifest, tallies.domains, faults)
+    elif not later.manifest.is_later:
+        series.check_first_reference(later.earlier, release.layout, tallies.domains, faults)
 
 
 def _check_quasi_identifiers(
@@ -211,7 +218,7 @@ def _check_weights(
         weights.check_witness(edges, draft.weights, true, members, asked.weight_l, faults)
 
 
-def _whole_loss(of_columns: Loss, measures: Measures, clusters: pd.DataFrame, draft: Draft) -> Loss:
+def _whole_loss(of_columns: Loss, measures: Measures, clusters: Clusters, draft: Draft) -> Loss:
     counts, terms = draft.figures["counts"], list(of_columns["columns"].values())
     edited = {name: int(cells) for name, cells in measures["edited_cells"].items()}
     loss = of_columns.copy()
@@ -221,10 +228,10 @@ def _whole_loss(of_columns: Loss, measures: Measures, clusters: pd.DataFrame, dr
     return loss | Loss(
         search=math.sqrt(fmean([term**2 for term in terms] or [0])),
         ncp=fmean(of_columns["ncp_by_column"].values() or [0]),
-        edited=fmean(edited.values() or [0]) / max(int(clusters["people"].sum()), 1),
+        edited=fmean(edited.values() or [0]) / max(clusters.people, 1),
         edited_cells=edited,
         true_l={name: int(count) for name, count in measures["true_l"].items()},
         true_t=measures["true_t"],
         t_against_input=measures["t_against_input"],
-        fewest_real_members=int(clusters["people"].min()),
+        fewest_real_members=clusters.fewest_people,
     )

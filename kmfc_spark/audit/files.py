@@ -49,12 +49,24 @@ _PLAIN_TYPES = {
 _MARKER_BYTES = 4
 # A task costs as much to start as some 50,000 cells do to check.
 CELLS_A_TASK = 1_000_000
+_MISS_NO_FILE = {"ignoreCorruptFiles": False, "ignoreMissingFiles": False}
 _PART = re.compile(r"part-[\w.-]+\.parquet")
 
 
 class Table(NamedTuple):
     frame: DataFrame
     rows: int
+    folder: Folder
+
+    @property
+    def tasks(self) -> int:
+        return math.ceil(self.rows * len(self.frame.columns) / CELLS_A_TASK)
+
+    def contents(self) -> DataFrame:
+        """A row for each file, with its bytes."""
+        reader = self.folder.spark.read.format("binaryFile").options(**_MISS_NO_FILE)
+        files = reader.load(self.folder.pattern).select("content")
+        return files if self.tasks > 1 else files.coalesce(1)
 
 
 def node_columns(promise: Promise) -> Expected:
@@ -131,13 +143,18 @@ def open_table(folder: Folder, expected: Expected | None, faults: Faults) -> Tab
     if lines:
         return None
     reader = folder.spark.read.schema(Schema([Field(name, kind) for name, kind in schemas[0] if kind]))
-    reader = reader.options(ignoreCorruptFiles=False, ignoreMissingFiles=False, datetimeRebaseMode="CORRECTED")
-    return Table(whole_if_small(reader.parquet(folder.pattern), rows), rows)
+    reader = reader.options(**_MISS_NO_FILE, datetimeRebaseMode="CORRECTED")
+    return Table(whole_if_small(reader.parquet(folder.pattern), rows), rows, folder)
 
 
 def whole_if_small(frame: DataFrame, rows: int) -> DataFrame:
     """Spark joins and groups a single partition without a shuffle, and shuffles are most of what small tables cost."""
     return frame.coalesce(1) if rows * len(frame.columns) <= CELLS_A_TASK else frame
+
+
+def by_key(frame: DataFrame, key: str, tasks: int) -> DataFrame:
+    """Equal keys in one partition. With the number of tasks from a `Table`, a partition always fits in memory."""
+    return frame.repartition(tasks, key) if tasks > 1 else frame.coalesce(1)
 
 
 def _footer(folder: Folder, name: str) -> pq.FileMetaData:

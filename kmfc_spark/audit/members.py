@@ -9,10 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-import pandas as pd
 from pyspark.sql.functions import expr
 
-from kmfc_spark.audit.batches import to_arrow
+from kmfc_spark.audit.files import by_key
 from kmfc_spark.audit.verdict import Faults
 from kmfc_spark.release.manifest import POOLED, Promise, Role
 
@@ -137,26 +136,21 @@ def true_cells(people: DataFrame, layout: Layout, parts: Sequence[Part]) -> Data
     )
 
 
-def with_degrees(cells: DataFrame, edges: DataFrame | None, directed: bool = False) -> DataFrame:
-    """`degree` counts all of a node's rows of edges, and `sent` those of its arcs that leave it."""
-    if edges is None:
+def with_degrees(cells: DataFrame, ends: DataFrame | None, tasks: int = 1) -> DataFrame:
+    """`degree` counts all of a node's rows of edges, and `sent` those of its arcs that leave it. See `count_ends`."""
+    if ends is None:
         return cells.selectExpr("*", "0L AS degree", "0L AS sent")
-    degrees = (
-        edges.selectExpr("posexplode(array(src, dst)) AS (side, id)")
-        .groupBy("id")
-        .agg(expr("count(*) AS ends"), expr(f"count_if({directed} AND side = 0) AS tails"))
-    )
-    joined = cells.join(degrees.hint("shuffle_hash"), "id", "left")
+    joined = cells.join(by_key(ends, "id", tasks).hint("shuffle_hash"), "id", "left")
     return joined.selectExpr("*", "coalesce(ends, 0) AS degree", "coalesce(tails, 0) AS sent").drop("ends", "tails")
 
 
-def with_people(cells: DataFrame, mapping: DataFrame, people: DataFrame, layout: Layout) -> DataFrame:
+def with_people(cells: DataFrame, mapping: DataFrame, people: DataFrame, layout: Layout, tasks: int) -> DataFrame:
     """`person` is the hash of the source id. It is null for a node that stands for nobody of the input."""
-    once = mapping.dropDuplicates(["source_id"])
-    true = true_cells(people, layout, ["row", "sensitive"]).join(once.hint("shuffle_hash"), "source_id", "inner")
-    return cells.join(
-        true.selectExpr("id", "xxhash64(source_id) AS person", "true_numbers", "true_texts"), "id", "left"
-    )
+    person = "xxhash64(source_id) AS person"
+    true = true_cells(people, layout, ["row", "sensitive"]).selectExpr(person, "true_numbers", "true_texts")
+    once = by_key(mapping.selectExpr(person, "id"), "person", tasks).dropDuplicates(["person"])
+    mapped = by_key(true, "person", tasks).join(once.hint("shuffle_hash"), "person", "inner")
+    return cells.join(by_key(mapped, "id", tasks).hint("shuffle_hash"), "id", "left")
 
 
 def with_nobody(cells: DataFrame) -> DataFrame:
@@ -164,8 +158,8 @@ def with_nobody(cells: DataFrame) -> DataFrame:
     return cells.selectExpr("*", "bigint(NULL) AS person", *nothing)
 
 
-def clusters_of(members: DataFrame) -> pd.DataFrame:
-    """By cluster; a null one is -1. The `signature` is a hash of its size, row and sensitive values."""
+def clusters_of(members: DataFrame) -> DataFrame:
+    """By cluster. The `signature` is a hash of its size, row and sensitive values."""
     measures = {
         "size": "count(*)",
         "people": "count(person)",
@@ -175,8 +169,7 @@ def clusters_of(members: DataFrame) -> pd.DataFrame:
         "has_one_row": "min(row_hash) = max(row_hash)",
         "signature": "xxhash64(count(*), max(row_hash), sum(values_hash))",
     }
-    clusters = members.groupBy("cluster").agg(*(expr(f"{sql} AS {name}") for name, sql in measures.items()))
-    return to_arrow(clusters.selectExpr("coalesce(cluster, -1) AS cluster", *measures)).to_pandas().set_index("cluster")
+    return members.groupBy("cluster").agg(*(expr(f"{sql} AS {name}") for name, sql in measures.items()))
 
 
 def name_what_differs(members: DataFrame, layout: Layout, faults: Faults) -> None:

@@ -1,22 +1,21 @@
-"""A later release against the earlier state: rows never change, and nobody is ever in two clusters.
-
-Tokens come from the key, which never leaves the driver. So these checks are in pandas, on a few numbers a person.
-"""
+"""A later release against the earlier state: rows never change, and nobody is ever in two clusters."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyspark.sql.functions import expr
 
 from kmfc_spark.audit import members as member_tables
-from kmfc_spark.audit.batches import to_arrow
+from kmfc_spark.audit.batches import map_batches, to_arrow, totals
 from kmfc_spark.audit.columns.domains import Domain
 from kmfc_spark.audit.columns.sensitive import published_cell
-from kmfc_spark.audit.files import open_table
+from kmfc_spark.audit.files import by_key, open_table
 from kmfc_spark.audit.members import Layout
 from kmfc_spark.audit.verdict import Faults
 from kmfc_spark.errors import JobError
@@ -43,10 +42,10 @@ class SeriesFiles(NamedTuple):
 
 
 class Earlier(NamedTuple):
-    # By person, for all who were ever in a row: their cluster, or NO_ROW if it is retired.
-    cluster_of: pd.Series
-    # By cluster. Format 1 has none, as its rows are written anew.
-    signatures: pd.Series | None
+    # `person` and the cluster that they had `before`, for all who were ever in a row. NO_ROW if it is retired.
+    people: DataFrame
+    # Each cluster (`before`) and its `old_signature`. Format 1 has none, as its rows are written anew.
+    signatures: DataFrame | None
     # The earlier nodes or, in format 1, the state's seats.
     rows: DataFrame
 
@@ -56,19 +55,6 @@ def named_before(files: SeriesFiles | None) -> dict[str, list[str]]:
     if not (files and files.earlier and "series.json" in files.earlier.entries()):
         return {}
     return {name: own["labels"] for name, own in files.earlier.read_json("series.json")["sensitive"].items()}
-
-
-def read_people(people: DataFrame) -> pd.DataFrame:
-    # pandas would make floats of longs that hold a null.
-    columns = (
-        "coalesce(person, 0) AS person",
-        "isnotnull(person) AS is_known",
-        f"coalesce(cluster, {NO_ROW}) AS cluster",
-    )
-    flags = (f"coalesce({flag}, false) AS {flag}" for flag in ("present", "waiting"))
-    # A directed release shows the sum of these two.
-    arcs = "out_degree + in_degree" if "out_degree" in people.columns else "NULL"
-    return to_arrow(people.selectExpr(*columns, *flags, f"coalesce({arcs}, degree, -1) AS degree")).to_pandas()
 
 
 def _stored(folder: Folder) -> DataFrame:
@@ -84,55 +70,82 @@ def read_earlier(state: Folder, manifest: Manifest, nodes: DataFrame, layout: La
         # One who left has only the number of their last seat.
         seats = rows.where("isnotnull(cluster)")
         known = rows.where("isnotnull(person)").select("person", "seat").join(seats.select("seat", "cluster"), "seat")
-        return Earlier(to_arrow(known).to_pandas().set_index("person")["cluster"], None, seats)
-    people, rows = read_people(_stored(state / "people")), _stored(state / "nodes")
+        return Earlier(known.selectExpr("person", "bigint(cluster) AS before"), None, seats)
+    people, rows = _stored(state / "people"), _stored(state / "nodes")
     # A column of whole numbers may since have come to hold fractions, and synthetic columns may come and go.
     types = dict(rows.dtypes)
     rows = rows.selectExpr(*(member_tables.converted(name, types.get(name), kind) for name, kind in nodes.dtypes))
     cells = member_tables.with_nobody(member_tables.with_degrees(member_tables.published_cells(rows, layout), None))
-    had_a_row = people[people["is_known"] & ~people["waiting"]]
-    return Earlier(had_a_row.set_index("person")["cluster"], member_tables.clusters_of(cells)["signature"], rows)
+    signatures = member_tables.clusters_of(cells).selectExpr("cluster AS before", "signature AS old_signature")
+    had_a_row = people.where("isnotnull(person) AND waiting IS NOT TRUE")
+    return Earlier(had_a_row.selectExpr("person", f"coalesce(cluster, {NO_ROW}) AS before"), signatures, rows)
 
 
-def check_continuity(cluster_of: pd.Series, clusters: pd.DataFrame, earlier: Earlier, faults: Faults) -> pd.Index:
-    """`cluster_of` is by person, for those in today's rows. Gives the clusters of newcomers."""
-    is_newcomer = ~cluster_of.index.isin(earlier.cluster_of.index)
-    newcomers = cluster_of[is_newcomer].value_counts()
-    is_mixed = newcomers != clusters["size"][newcomers.index]
-    faults.add("Series: clusters that hold newcomers beside other nodes", is_mixed.sum())
+def follow_people(
+    members: DataFrame, everyone: DataFrame | None, files: SeriesFiles, others: Sequence[DataFrame], tasks: int
+) -> DataFrame:
+    """A row for each `person`, by token: whether they are `in_snapshot`, their cluster `now`, and the others' columns.
 
-    moves = _moves(cluster_of, earlier)
-    is_retired = moves["before"] == NO_ROW
-    faults.add("Series: clusters that hold people of a retired one", is_retired.sum())
-    moves = moves[~is_retired]
-    faults.add("Series: earlier clusters that are split", moves["before"].duplicated().sum())
+    `everyone` is the snapshot's nodes, where some are in no row. `listings` counts a person's rows in the new state.
+    """
+    today = members.where("isnotnull(person)").select("person", "cluster")
+    if everyone is not None:
+        today = today.union(everyone.selectExpr("xxhash64(source_id)", "NULL"))
+    today = map_batches(today, partial(_with_tokens, files.tokens), "person bigint, now bigint")
+    rows = today.selectExpr("*", "true AS in_snapshot")
+    for other in others:
+        rows = rows.unionByName(other, allowMissingColumns=True)
+    merged = [f"{'sum' if name == 'listings' else 'max'}({name}) AS {name}" for name in rows.columns[1:]]
+    return by_key(rows, "person", tasks).groupBy("person").agg(*map(expr, merged))
+
+
+def _with_tokens(tokens: Callable[[np.ndarray], np.ndarray], batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """Not in SQL, where the numbers that come from the key would show in Spark's event log."""
+    yield pa.record_batch([tokens(np.asarray(batch["person"])), batch["cluster"]], ["person", "now"])
+
+
+def moves_of(people: DataFrame) -> DataFrame:
+    """The `count` of those in today's rows, by their cluster `before` (null for newcomers) and `now`."""
+    return people.where("isnotnull(now)").groupBy("before", "now").count()
+
+
+def check_continuity(moves: DataFrame, clusters: DataFrame, earlier: Earlier, faults: Faults) -> None:
+    joined = moves.join(clusters.withColumnRenamed("cluster", "now"), "now", "inner")
+    lasts = f"before != {NO_ROW}"
+    rules = {
+        "clusters that hold newcomers beside other nodes": "count_if(isnull(before) AND `count` != size)",
+        "clusters that hold people of a retired one": f"count_if(before = {NO_ROW})",
+        "earlier clusters that are split": f"count_if({lasts}) - count(DISTINCT IF({lasts}, before, NULL))",
+    }
+    changed = "clusters whose size, row or sensitive values changed"
     if earlier.signatures is not None:
-        faults.add("Series: earlier clusters that are joined", moves["now"].duplicated().sum())
-        is_changed = (
-            earlier.signatures.reindex(moves["before"], fill_value=0).to_numpy() != clusters["signature"][moves["now"]]
-        )
-        # A cluster whose people have all left can be told by its row alone.
-        unclaimed = Counter(earlier.signatures.drop(moves["before"], errors="ignore"))
-        invented = Counter(clusters["signature"][clusters["people"] == 0]) - unclaimed
-        faults.add("Series: clusters whose size, row or sensitive values changed", is_changed.sum() + invented.total())
-    return newcomers.index
+        joined = joined.join(earlier.signatures, "before", "left")
+        rules["earlier clusters that are joined"] = f"count_if({lasts}) - count(DISTINCT IF({lasts}, now, NULL))"
+        rules[changed] = f"count_if({lasts} AND NOT old_signature <=> signature)"
+        faults.add(f"Series: {changed}", _invented(moves, clusters, earlier.signatures))
+    for what, count in zip(rules, totals(joined, *rules.values()), strict=True):
+        faults.add(f"Series: {what}", count)
 
 
-def _moves(cluster_of: pd.Series, earlier: Earlier) -> pd.DataFrame:
-    """The distinct pairs of a person's cluster `before` and `now`."""
-    return pd.concat({"before": earlier.cluster_of, "now": cluster_of}, axis=1, join="inner").drop_duplicates()
+def _invented(moves: DataFrame, clusters: DataFrame, signatures: DataFrame) -> int:
+    """A cluster whose people have all left can be told by its row alone."""
+    empty = clusters.where("people = 0").selectExpr("signature", "1 AS side")
+    unclaimed = signatures.join(moves, "before", "left_anti").selectExpr("old_signature", "-1")
+    balances = empty.union(unclaimed).groupBy("signature").agg(expr("sum(side) AS balance"))
+    return totals(balances, "sum(greatest(balance, 0))")[0]
 
 
 def check_migration(
     members: DataFrame,
-    cluster_of: pd.Series,
+    moves: DataFrame,
     earlier: Earlier,
     manifest: Manifest,
     domains: Sequence[Domain],
     faults: Faults,
 ) -> None:
     """A cluster keeps the sensitive values of its people's clusters of format 1, pooled or banded."""
-    becomes = _moves(cluster_of, earlier).drop_duplicates("before").set_index("before")["now"]
+    heirs = moves.where("isnotnull(before)").groupBy("before").agg(expr("min(now) AS now"))
+    becomes = to_arrow(heirs).to_pandas().set_index("before")["now"]
     stored = [role.name for role in manifest.columns.sensitive]
     for domain in domains:
         role = domain.column.role

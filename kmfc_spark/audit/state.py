@@ -2,63 +2,86 @@
 
 from __future__ import annotations
 
-import numpy as np
-import pandas as pd
+from collections import Counter
+from typing import TYPE_CHECKING
 
-from kmfc_spark.audit.files import open_table
-from kmfc_spark.audit.series import NO_ROW, Earlier, read_people
+from pyspark.sql.functions import expr
+
+from kmfc_spark.audit.batches import totals
+from kmfc_spark.audit.files import Table, open_table
+from kmfc_spark.audit.series import NO_ROW, Earlier
 from kmfc_spark.audit.verdict import Faults
 from kmfc_spark.storage.files import Folder
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 _NEEDED = {"person", "cluster", "present", "waiting", "values", "degree", "group", "community", "node_group"}
 
 
-def check_copy(nodes: Folder, state: Folder, faults: Faults) -> None:
+def check_copy(nodes: Table, state: Folder, faults: Faults) -> None:
     """The state's nodes are the release's, byte for byte."""
-    copy = state / "nodes"
-    if open_table(copy, None, faults):
-        files = [nodes.spark.read.format("binaryFile").load(folder.pattern) for folder in (nodes, copy)]
-        hashes = files[0].selectExpr("xxhash64(content)", "1").union(files[1].selectExpr("xxhash64(content)", "-1"))
-        balance = pd.DataFrame(hashes.collect(), columns=["hash", "side"]).groupby("hash")["side"].sum()
-        faults.add("State: files of nodes that differ from the release's", balance.abs().sum())
+    if copy := open_table(state / "nodes", None, faults):
+        ours, theirs = (
+            table.contents().selectExpr("xxhash64(content)", side) for table, side in ((nodes, "1"), (copy, "-1"))
+        )
+        balances: Counter[int] = Counter()
+        for content, side in ours.union(theirs).collect():
+            balances[content] += side
+        faults.add("State: files of nodes that differ from the release's", sum(map(abs, balances.values())))
 
 
-def check_people(
-    state: Folder,
-    cluster_of: pd.Series,
-    present: np.ndarray,
-    clusters: pd.DataFrame,
-    earlier: Earlier | None,
-    faults: Faults,
-) -> None:
-    """`cluster_of` is by person, for those in today's rows, and `present` is everyone of the snapshot."""
+def open_people(state: Folder, faults: Faults) -> DataFrame | None:
     table = open_table(state / "people", None, faults)
     if table is None or not _NEEDED.issubset(table.frame.columns):
         faults.add("State: tables of people that lack a column")
-        return
-    rows = read_people(table.frame)
-    nodes = rows[rows["cluster"] != NO_ROW]
-    sizes = nodes["cluster"].value_counts().sub(clusters["size"], fill_value=0)
-    faults.add("State: clusters whose size is not the release's", (sizes != 0).sum())
-    degrees = clusters["degree"].reindex(nodes["cluster"]).to_numpy()
-    faults.add("State: nodes whose degree is not the release's", (nodes["degree"].clip(lower=0) != degrees).sum())
+        return None
+    return table.frame
 
-    people = rows[rows["is_known"]].set_index("person")
-    if not people.index.is_unique:
-        faults.add("State: people who are listed twice", people.index.duplicated().sum())
-        return
-    here = people[people["present"]]
-    faults.add("State: people who are wrongly present or absent", len(here.index.symmetric_difference(present)))
-    expected = cluster_of.reindex(here.index, fill_value=NO_ROW)
-    faults.add("State: people whose cluster is not the mapping's", (here["cluster"] != expected).sum())
-    had_a_row = cluster_of.index if earlier is None else cluster_of.index.union(earlier.cluster_of.index, sort=False)
-    mistaken = people.index[~people["waiting"]].symmetric_difference(had_a_row, sort=False)
-    faults.add("State: people of whom it is forgotten, or made up, that they had a row", len(mistaken))
+
+def listings(stored: DataFrame) -> DataFrame:
+    """What the state says of each person, for `follow_people`."""
+    return stored.where("isnotnull(person)").selectExpr(
+        "person",
+        "1 AS listings",
+        f"coalesce(cluster, {NO_ROW}) AS stated",
+        "present IS TRUE AS present",
+        "waiting IS NOT TRUE AS had_a_row",
+    )
+
+
+def check_nodes(stored: DataFrame, clusters: DataFrame, faults: Faults) -> None:
+    # A directed release shows the sum of these two.
+    arcs = "out_degree + in_degree" if "out_degree" in stored.columns else "NULL"
+    nodes = stored.where(f"cluster != {NO_ROW}").selectExpr(
+        "cluster", f"greatest(coalesce({arcs}, degree), 0) AS stated"
+    )
+    pairs = nodes.groupBy("cluster", "stated").count().join(clusters.hint("shuffle_hash"), "cluster", "full")
+    by_cluster = pairs.groupBy("cluster").agg(
+        expr("NOT sum(`count`) <=> max(size) AS has_another_size"),
+        expr("sum(IF(stated <=> degree, 0, `count`)) AS of_another_degree"),
+    )
+    sizes, degrees = totals(by_cluster, "count_if(has_another_size)", "sum(of_another_degree)")
+    faults.add("State: clusters whose size is not the release's", sizes)
+    faults.add("State: nodes whose degree is not the release's", degrees)
+
+
+def check_people(people: DataFrame, clusters: DataFrame, earlier: Earlier | None, faults: Faults) -> None:
+    """`people` is as `follow_people` gives it, with the `listings` and any earlier people."""
+    was_in_a_row = "isnotnull(now)" if earlier is None else "isnotnull(coalesce(now, before))"
+    rules = {
+        "who are listed twice": "listings > 1",
+        "who are wrongly present or absent": "(present IS TRUE) != (in_snapshot IS TRUE)",
+        "whose cluster is not the mapping's": f"present AND stated != coalesce(now, {NO_ROW})",
+        "of whom it is forgotten, or made up, that they had a row": f"(had_a_row IS TRUE) != {was_in_a_row}",
+    }
+    for what, count in zip(rules, totals(people, *(f"count_if({broken})" for broken in rules.values())), strict=True):
+        faults.add(f"State: people {what}", count)
 
     if earlier is not None and earlier.signatures is not None:
         # The absent too are in their earlier cluster or in none.
-        kept = pd.concat({"before": earlier.cluster_of, "now": people["cluster"]}, axis=1, join="inner")
-        kept = kept[kept["now"] != NO_ROW]
-        before = earlier.signatures.reindex(kept["before"], fill_value=0).to_numpy()
-        now = clusters["signature"].reindex(kept["now"], fill_value=0).to_numpy()
-        faults.add("State: people who are moved to another cluster", (before != now).sum())
+        kept = people.where(f"isnotnull(before) AND stated != {NO_ROW}").groupBy("before", "stated").count()
+        kept = kept.join(earlier.signatures, "before", "left")
+        kept = kept.join(clusters.selectExpr("cluster AS stated", "signature"), "stated", "left")
+        (moved,) = totals(kept, "sum(IF(old_signature <=> signature, 0, `count`))")
+        faults.add("State: people who are moved to another cluster", moved)

@@ -8,16 +8,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-import pandas as pd
-
 from kmfc_spark.audit import files, format1, weights
+from kmfc_spark.audit.batches import totals
 from kmfc_spark.audit.columns import domains, lists, ranges, sets
 from kmfc_spark.audit.columns.domains import Domain
 from kmfc_spark.audit.columns.holders import Holders
 from kmfc_spark.audit.columns.sensitive import Measures, check_sensitive
 from kmfc_spark.audit.files import Table
+from kmfc_spark.audit.ids import check_order, count_ends
 from kmfc_spark.audit.members import Layout, clusters_of, name_what_differs, published_cells, with_degrees, with_nobody
-from kmfc_spark.audit.order import check_order
 from kmfc_spark.audit.verdict import TOLERANCE, Faults, Verdict, not_checked
 from kmfc_spark.release import readme
 from kmfc_spark.release.manifest import Counts, Manifest, Promise, Reached
@@ -35,9 +34,21 @@ class Release(NamedTuple):
     edges: Table | None
 
     def members(self) -> DataFrame:
-        return with_degrees(
-            published_cells(self.nodes.frame, self.layout), self.edges and self.edges.frame, self.promise.directed
-        )
+        """Partitioned by id where that is needed for the degrees, which also serves the gate's join."""
+        cells, tasks = published_cells(self.nodes.frame, self.layout), self.nodes.tasks
+        if self.edges is None:
+            return with_degrees(cells, None)
+        return with_degrees(files.by_key(cells, "id", tasks), count_ends(self.edges, self.promise.directed), tasks)
+
+
+class Clusters(NamedTuple):
+    frame: DataFrame  # as `clusters_of` gives it
+    total: int
+    nodes: int
+    people: int
+    smallest: int
+    largest: int
+    fewest_people: int
 
 
 class Tallies(NamedTuple):
@@ -104,27 +115,30 @@ def open_release(folder: Folder, promise: Promise, faults: Faults, *, is_staged:
 @contextmanager
 def by_cluster(members: DataFrame, release: Release) -> Iterator[DataFrame]:
     """Each cluster in one partition, and cached, so that no later check joins or shuffles the nodes again."""
-    tasks = math.ceil(release.nodes.rows * len(release.nodes.frame.columns) / files.CELLS_A_TASK)
-    cached = (members.repartition(tasks, "cluster") if tasks > 1 else members.coalesce(1)).persist()
+    cached = files.by_key(members, "cluster", release.nodes.tasks).persist()
     try:
         yield cached
     finally:
         cached.unpersist()
 
 
-def check_clusters(members: DataFrame, release: Release, faults: Faults) -> pd.DataFrame:
-    """K. Gives `clusters_of` the members."""
-    clusters, k = clusters_of(members), release.promise.asked.k
-    is_dense = clusters.index.max() == len(clusters) - 1 or release.promise.format_version == 1
-    if clusters.index.min() < 0 or not is_dense:
+def check_clusters(members: DataFrame, release: Release, faults: Faults) -> Clusters:
+    """K."""
+    frame, k = clusters_of(members), release.promise.asked.k
+    sizes = ["count(*)", "sum(size)", "sum(people)", "min(size)", "max(size)", "min(people)"]
+    numbers = ["min(coalesce(cluster, -1))", "max(cluster)", "sum(ends)"]
+    breaches = [f"count_if(size < {k})", "count_if(NOT has_one_degree)", "count_if(NOT has_one_row)"]
+    *found, first, last, ends, small, uneven, differing = totals(frame, *sizes, *numbers, *breaches)
+    clusters = Clusters(frame, *found)
+    if first < 0 or (last != clusters.total - 1 and release.promise.format_version > 1):
         faults.add("Format: cluster numbers that are missing, negative or beyond the number of clusters")
-    faults.add(f"K: clusters with fewer than {k} nodes", (clusters["size"] < k).sum())
-    faults.add("K: clusters whose members differ in degree", (~clusters["has_one_degree"]).sum())
-    if differing := (~clusters["has_one_row"]).sum():
+    faults.add(f"K: clusters with fewer than {k} nodes", small)
+    faults.add("K: clusters whose members differ in degree", uneven)
+    if differing:
         faults.add("K: clusters whose members differ in their quasi-identifiers", differing)
         name_what_differs(members, release.layout, faults)
     if release.edges:
-        faults.add("Format: ends of edges that are no node", max(2 * release.edges.rows - clusters["ends"].sum(), 0))
+        faults.add("Format: ends of edges that are no node", max(2 * release.edges.rows - ends, 0))
     return clusters
 
 
@@ -154,12 +168,12 @@ def check_stale(nodes: int, release: Release, faults: Faults) -> None:
     faults.add(f"Series: stand-ins and stale values, where max_stale allows {allowed:,}", (nodes > allowed) * nodes)
 
 
-def measured(release: Release, clusters: pd.DataFrame, measures: Measures) -> Verdict:
+def measured(release: Release, clusters: Clusters, measures: Measures) -> Verdict:
     """A verdict with its counts and what is reached, and no failures yet."""
     promise, nodes, edges = release.promise, release.nodes.rows, release.edges.rows if release.edges else 0
     reached = Reached(
-        k=int(clusters["size"].min()),
-        largest_cluster=int(clusters["size"].max()),
+        k=clusters.smallest,
+        largest_cluster=clusters.largest,
         l={name: int(count) for name, count in measures["l"].items()},
         t=measures["t"],
     )
@@ -171,7 +185,7 @@ def measured(release: Release, clusters: pd.DataFrame, measures: Measures) -> Ve
         reached["c"] = measures["c"]
     if release.edges:
         reached["density"] = edges / max(1, math.comb(nodes, 2) * (1 + promise.directed))
-    return Verdict(failures=(), reached=reached, counts=Counts(nodes=nodes, edges=edges, clusters=len(clusters)))
+    return Verdict(failures=(), reached=reached, counts=Counts(nodes=nodes, edges=edges, clusters=clusters.total))
 
 
 def check_readme(folder: Folder, manifest: Manifest, faults: Faults) -> list[str]:

@@ -91,7 +91,7 @@ def exposures(snapshot: Snapshot, graph: PackedGraph, k: int) -> dict[str, Expos
 
 def _arc_degrees(graph: PackedGraph, arcs: Arcs) -> DataFrame:
     """Each person's hash, and their out-degree and in-degree as one number."""
-    hashes, degrees = map(graph.engine.share, (graph.hashes, pair_keys(*degrees_of(arcs.ways).T)))
+    hashes, degrees = graph.hashes, graph.engine.share(pair_keys(*degrees_of(arcs.ways).T))
     schema = pa.schema([("node", pa.int64()), ("degree", pa.int64())])
     return graph.engine.spread(1).rows(lambda *_: [hashes.value, degrees.value], schema)
 

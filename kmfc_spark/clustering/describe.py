@@ -23,7 +23,7 @@ def describe(graph: PackedGraph, columns: Columns, among: Array | None, by_weigh
     """Laid out as the graph's shards. `by_weight` adds each person's level of edge weights."""
     share, quasi_identifiers = graph.engine.share, len(columns.quasi_identifiers)
     levels = np.concatenate(graph.rows.collect(_weight_levels)) if by_weight and graph.rows else np.zeros(0, np.float32)
-    degrees, weight_levels, wanted = share(graph.degrees), share(levels), None if among is None else share(among)
+    degrees, weight_levels, wanted = graph.shared_degrees, share(levels), None if among is None else share(among)
     code_tables = [share(domain.published) for domain in columns.sensitive]
 
     def traits_of(_: int, own: People) -> Traits:

@@ -10,6 +10,7 @@ import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
+from kmfc_spark.arrays.typed import Int32s
 from kmfc_spark.clustering.blocks import task_blocks
 from kmfc_spark.clustering.describe import describe
 from kmfc_spark.clustering.figures import Losses, SearchFigures, losses_of, search_figures
@@ -38,12 +39,20 @@ _FORECAST_PEOPLE = 15_000
 
 class Clustering(NamedTuple):
     members: Shards[Members]
-    people: Array  # cluster by cluster, in the order of the tasks
+    counts: Array  # by task: its clusters, which are numbered task by task
     sizes: Array
     target_degrees: Array
     edited_cells: int
     prices: StoredPrices
     figures: SearchFigures
+
+    def collect_people(self) -> Array:
+        """Cluster by cluster."""
+        return join(self.members.collect(_people))
+
+
+def _people(_: int, own: Members) -> Int32s:
+    return own.people
 
 
 class Forecast(NamedTuple):
@@ -103,7 +112,7 @@ def _clustering(attempt: _Attempt, found: FoundPrices | None, columns: Columns, 
     curves, hunts = summed([report.curves for report in reports]), sum(report.hunts for report in reports)
     return Clustering(
         members=attempt.members,
-        people=join([report.people for report in reports]),
+        counts=np.array([len(report.sizes) for report in reports]),
         sizes=join([report.sizes for report in reports]),
         target_degrees=join([report.target_degrees for report in reports]),
         edited_cells=sum(len(report.edited_to) for report in reports),

@@ -26,7 +26,6 @@ class Members(NamedTuple):
 class TaskReport(NamedTuple):
     """What the driver learns of one task's clusters."""
 
-    people: Int32s
     sizes: Int32s
     target_degrees: Int32s
     # For each edited cell: its code before and after, as places in the rules' arrays.
@@ -52,7 +51,6 @@ def cluster_task(
     edited, firsts = true != published, plan.rules.offsets[:-1, None]
     sizes = np.concatenate([result.sizes for result in results])
     return Members(sizes, traits.people, traits.codes, published), TaskReport(
-        people=traits.people,
         sizes=sizes,
         target_degrees=np.concatenate([result.target_degrees for result in results]),
         edited_from=(true + firsts)[edited],

@@ -25,8 +25,8 @@ _MOST_ORDERED_COLUMNS = 6
 class Labels(NamedTuple):
     """No fact."""
 
-    groups: Array  # by person
-    cells: Array  # (people, mixed columns)
+    groups: Shared  # by person
+    cells: Shared  # (people, mixed columns)
     cell_keys: Sequence[Array]
 
 
@@ -96,7 +96,7 @@ def count_arcs(arcs: Arcs, shares: Array, labels: Labels, links: LinkFacts, k: i
     share, pairs = arcs.rows.engine.share, links.groups.between_groups.pairs
     scale = weight_scale(arcs.rows.map(lambda _, own: leaving(own)), k) if arcs.weighted else None
     listed = share(pair_keys(pairs[:, 0], pairs[:, 1]))
-    shards = arcs.rows.collect(partial(_count, share(labels.groups), listed, share(labels.cells), scale))
+    shards = arcs.rows.collect(partial(_count, labels.groups, listed, labels.cells, scale))
     by_group, *by_column = map(added, zip(*(shard.ways for shard in shards), strict=True))
     # As for the mixing tables: one person moves these by their degree. Rounded, so that the noise lasts.
     spread = max(round(np.sqrt(arcs.ways.sum() / len(arcs.ways))), 1)

@@ -9,30 +9,30 @@ import pyarrow as pa
 
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.tables import TableLayout, count_tables, table_layout
-from kmfc_spark.arrays.typed import Int16Matrix, Int32s
+from kmfc_spark.arrays.typed import ByteMatrix, Int16Matrix, Int32s
 from kmfc_spark.columns.domains import Columns, Domain, ranked
-from kmfc_spark.columns.profile import Listed, count_values
+from kmfc_spark.columns.profile import Listed, Values
 from kmfc_spark.counting.scales import codes_by_rank, scale_of
 from kmfc_spark.facts.columns import ColumnFacts, Scale
 from kmfc_spark.facts.noise import SPREAD, Noise
 from kmfc_spark.graph.pack import PackedGraph
 from kmfc_spark.graph.people import People
 from kmfc_spark.input.snapshot import Column
-from kmfc_spark.spark.shards import Shared
+from kmfc_spark.spark.shards import Shared, combined, join, summed
 
 # Up to this many columns all pairs are tabled. Beyond, each column is tabled with the sensitive ones, the degree, and
 # those that it goes with most, which keeps the fit's time in step with the table's size.
 _MOST_FOR_ALL_PAIRS, _PARTNERS, _MOST_SENSITIVE_PARTNERS = 24, 3, 4
 _PARTNER_SAMPLE = 4000
-# Every task holds all tables, and should find them in the processor's cache.
-_MOST_CELLS_OF_A_COLUMN, _MOST_TABLE_CELLS = 256, 1_000_000
+# Every task holds all tables, and should find them in the processor's cache. With the missing one, a cell fits a byte.
+_MOST_CELLS_OF_A_COLUMN, _MOST_TABLE_CELLS = 255, 1_000_000
 _POOLING_ROUNDS = 12
 
 
 class CountedColumns(NamedTuple):
     facts: ColumnFacts
     # No fact: (people, mixed columns), for counting links and lists.
-    mixed_cells: Array
+    mixed_cells: Shared
 
     @property
     def mixed_keys(self) -> list[Array]:
@@ -41,19 +41,24 @@ class CountedColumns(NamedTuple):
 
 class _Counted(NamedTuple):
     tables: Int32s
-    mixed_cells: Int16Matrix
+    mixed_cells: ByteMatrix
 
 
-def _cells(cells_by_rank: list[Array], degree_cells: Shared, people: People) -> Array:
-    cells = np.empty((len(people.codes), len(cells_by_rank) + 1), np.int16)
-    for column, by_rank in enumerate(cells_by_rank):
-        cells[:, column] = by_rank[people.codes[:, column]]
-    cells[:, -1] = degree_cells.value[people.first : people.first + len(cells)]
+def _cells(cells_by_rank: list[Array], degrees: Shared, people: People) -> Array:
+    """The last of `cells_by_rank` is by degree."""
+    cells = np.empty((len(people.codes), len(cells_by_rank)), np.int16)
+    ranks = [*people.codes.T, degrees.value[people.first : people.first + len(cells)]]
+    for column, (by_rank, own) in enumerate(zip(cells_by_rank, ranks, strict=True)):
+        cells[:, column] = by_rank[own]
     return cells
 
 
 def _count(layout: TableLayout, mixed: Array, _: int, cells: Array) -> _Counted:
     return _Counted(count_tables(layout, cells), cells[:, mixed])
+
+
+def _together(parts: list[_Counted]) -> _Counted:
+    return _Counted(summed([part.tables for part in parts]), join([part.mixed_cells for part in parts]))
 
 
 def _sample(size: int, _: int, cells: Array) -> Int16Matrix:
@@ -102,22 +107,25 @@ def _noisy_tables(layout: TableLayout, counts: Array, scales: list[Scale], k: in
     return tables
 
 
-def _degree_domain(degrees: Array) -> Domain:
+def _degree_domain(people_by_degree: Array) -> Domain:
+    degrees = np.flatnonzero(people_by_degree)
+    values = Values(pa.array([], pa.string()), degrees.astype(np.float64), np.append(people_by_degree[degrees], 0))
     # No column of a job has an empty name.
-    return ranked(Listed(Column("", "numeric"), pa.int64(), count_values(degrees.astype(np.float64))))
+    return ranked(Listed(Column("", "numeric"), pa.int64(), values))
 
 
 def count_columns(graph: PackedGraph, columns: Columns, k: int, noise: Noise) -> CountedColumns:
-    domains = [*columns.listed, _degree_domain(graph.degrees)]
+    domains = [*columns.listed, _degree_domain(graph.people_by_degree)]
     is_wide = len(domains) > _MOST_FOR_ALL_PAIRS
     table_count = len(domains) * (_PARTNERS + _MOST_SENSITIVE_PARTNERS if is_wide else len(domains) / 2)
     many_valued = sum(len(domain.labels) > 2 * _MOST_FOR_ALL_PAIRS for domain in domains)
     large_tables = table_count * (many_valued / len(domains)) ** 2
     most_cells = int(np.clip(np.sqrt(_MOST_TABLE_CELLS / (1 + large_tables)), 16, _MOST_CELLS_OF_A_COLUMN))
     scales = [scale_of(domain, k, most_cells, noise) for domain in domains]
-    *cells_by_rank, by_degree = (s.cells[codes_by_rank(d, s.histogram)] for d, s in zip(domains, scales, strict=True))
-    degree_cells = graph.engine.share(by_degree[domains[-1].values.ranks(graph.degrees)])
-    cells = graph.people.map(lambda _, people: _cells(cells_by_rank, degree_cells, people))
+    cells_by_rank = [s.cells[codes_by_rank(d, s.histogram)] for d, s in zip(domains, scales, strict=True)]
+    cells_by_rank[-1] = cells_by_rank[-1][domains[-1].values.ranks(np.arange(len(graph.people_by_degree)))]
+    degrees, share = graph.shared_degrees, graph.engine.share
+    cells = graph.people.map(lambda _, people: _cells(cells_by_rank, degrees, people))
 
     first, last = len(columns.quasi_identifiers), len(columns.quasi_identifiers) + len(columns.sensitive)
     if is_wide:
@@ -128,7 +136,8 @@ def count_columns(graph: PackedGraph, columns: Columns, k: int, noise: Noise) ->
     layout = table_layout(np.array([len(scale.cell_keys) for scale in scales]), pairs)
     facts = ColumnFacts(scales[:first], scales[first:last], scales[last:-1], scales[-1], layout, np.zeros(0))
     if not columns.listed:
-        return CountedColumns(facts, np.zeros((graph.node_count, 0), np.int16))
-    parts = cells.collect(partial(_count, layout, facts.mixed[: None if graph.rows or graph.lists else 0]))
-    tables = _noisy_tables(layout, np.array([part.tables for part in parts]).sum(axis=0), scales, k, noise)
-    return CountedColumns(facts._replace(tables=tables), np.concatenate([part.mixed_cells for part in parts]))
+        return CountedColumns(facts, share(np.zeros((graph.node_count, 0), np.uint8)))
+    mixed = facts.mixed[: None if graph.rows or graph.lists else 0]
+    counted = combined(cells, partial(_count, layout, mixed), _together)
+    tables = _noisy_tables(layout, counted.tables, scales, k, noise)
+    return CountedColumns(facts._replace(tables=tables), share(counted.mixed_cells))

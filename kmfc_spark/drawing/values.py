@@ -14,7 +14,7 @@ from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.runs import offsets_of
 from kmfc_spark.arrays.tables import count_tables
-from kmfc_spark.arrays.typed import Float64s, Int16Matrix, Int32s
+from kmfc_spark.arrays.typed import ByteMatrix, Float64s, Int32s
 from kmfc_spark.drawing.fit import Nodes, Tables, index_partners, start_values, sweep
 from kmfc_spark.drawing.numbers import bins_within, numbers_within
 from kmfc_spark.drawing.options import Options, options_of
@@ -22,7 +22,7 @@ from kmfc_spark.facts.clusters import ClusterRows
 from kmfc_spark.facts.columns import ColumnFacts
 from kmfc_spark.facts.facts import Facts
 from kmfc_spark.facts.noise import SPREAD
-from kmfc_spark.spark.shards import Shards, Shared
+from kmfc_spark.spark.shards import Shards, Shared, combined, summed
 
 # Sweeps for 30,000 nodes and fewer. Larger tables have fuller cells, which settle in fewer.
 SWEEPS, LEAST_SWEEPS, _NODES_FOR_ALL_SWEEPS = 40, 5, 30_000
@@ -43,11 +43,7 @@ class DrawnValues(NamedTuple):
     rows: ClusterRows
     codes: list[Int32s]  # by listed column
     numbers: list[Float64s]  # by numeric or date column
-
-
-class Values(NamedTuple):
-    shards: Shards[DrawnValues]
-    mixed_cells: Array  # (nodes, mixed columns)
+    mixed_cells: ByteMatrix  # (nodes, mixed columns)
 
 
 class _Drawing(NamedTuple):
@@ -87,8 +83,12 @@ def _start(drawing: _Drawing, shard: int, rows: ClusterRows) -> _Start:
     return _Start(nodes, options, tables._replace(excess=np.append(shares, count_tables(facts.layout, cells))))
 
 
-def _count_start(drawing: _Drawing, shard: int, rows: ClusterRows) -> tuple[ClusterRows, Int32s]:
-    return rows, _start(drawing, shard, rows).tables.excess
+def _as_they_are(_: int, rows: ClusterRows) -> tuple[ClusterRows, int]:
+    return rows, len(rows.sizes)
+
+
+def _count_start(drawing: _Drawing, shard: int, rows: ClusterRows) -> Int32s:
+    return _start(drawing, shard, rows).tables.excess
 
 
 def jittered(targets: Array, chance: Chance) -> Array:
@@ -110,7 +110,7 @@ class _Goal(NamedTuple):
     sweeps: int
 
 
-def _fit(drawing: _Drawing, goal: _Goal, shard: int, rows: ClusterRows) -> tuple[DrawnValues, Int16Matrix]:
+def _fit(drawing: _Drawing, goal: _Goal, shard: int, rows: ClusterRows) -> tuple[DrawnValues, int]:
     nodes, options, tables = _start(drawing, shard, rows)
     targets, (before, after) = goal.targets.value, goal.shares[shard : shard + 2]
     lacking = targets - (tables.excess if goal.started is None else goal.started.value)
@@ -126,7 +126,7 @@ def _fit(drawing: _Drawing, goal: _Goal, shard: int, rows: ClusterRows) -> tuple
         if sweep(nodes, options, tables, _LEAVING_PRICE, state) < _SETTLED * np.count_nonzero(targets >= 1):
             break
     numbers = _numbers(drawing.columns, rows, nodes, drawing.chance.generator("numbers", shard))
-    return DrawnValues(rows, list(nodes.codes.T), numbers), nodes.cells[:, drawing.columns.mixed]
+    return DrawnValues(rows, list(nodes.codes.T), numbers, nodes.cells[:, drawing.columns.mixed]), len(nodes.codes)
 
 
 def _numbers(facts: ColumnFacts, rows: ClusterRows, nodes: Nodes, generator: np.random.Generator) -> list[Array]:
@@ -147,22 +147,22 @@ def _numbers(facts: ColumnFacts, rows: ClusterRows, nodes: Nodes, generator: np.
     return numbers
 
 
-def draw_values(facts: Facts, chance: Chance, effort: float) -> Values:
+def draw_values(facts: Facts, chance: Chance, effort: float) -> Shards[DrawnValues]:
     rows, columns, sizes = facts.rows, facts.columns, facts.clusters.sizes
     engine, node_count = rows.engine, int(sizes.sum())
     if not columns.listed:
-        return Values(rows.map(lambda _, own: DrawnValues(own, [], [])), np.zeros((node_count, 0), np.int16))
+        return rows.map(lambda _, own: DrawnValues(own, [], [], np.zeros((own.sizes.sum(), 0), np.uint8)))
     assert columns.degree.histogram is not None
     degree_cells = columns.degree.cells[columns.degree.histogram.bins.of(facts.clusters.degrees)]
     drawing = _Drawing(columns, engine.share(degree_cells), engine.share(facts.is_old), chance)
     started = None
     if rows.count > 1:
-        rows, counts = rows.keep(partial(_count_start, drawing))
-        started = engine.share(np.array(counts).sum(axis=0, dtype=np.int64))
+        rows, _ = rows.keep(_as_they_are)
+        started = engine.share(combined(rows, partial(_count_start, drawing), summed))
     sweeps = max(LEAST_SWEEPS, SWEEPS * min(1.0, _NODES_FOR_ALL_SWEEPS / node_count) ** 0.6) * max(effort, 0.2)
     targets = engine.share(_targets(columns, node_count, bool(facts.is_old.any()), chance))
     goal = _Goal(targets, started, offsets_of(sizes)[facts.row_bounds] / node_count, int(sweeps))
-    shards, cells = rows.keep(partial(_fit, drawing, goal))
+    shards, _ = rows.keep(partial(_fit, drawing, goal))
     if rows is not facts.rows:
         rows.free()
-    return Values(shards, np.concatenate(cells))
+    return shards

@@ -95,7 +95,7 @@ def align(graph: PackedGraph, published: Published, scales: list[Scale]) -> Alig
     values, labels = nodes.keep(partial(_sort_nodes, len(listed)))
     ids, clusters, looks = join(labels)
     hashes, their_ids = long_columns(graph, published.mapping)
-    people = find_hashes(graph.hashes, hashes)
+    people = find_hashes(graph.hashes.value, hashes)
     if not np.array_equal(ids, np.arange(node_count)) or (people < 0).any() or not np.isin(their_ids, ids).all():
         raise JobError(MISMATCH)
     counterparts = np.full(graph.node_count, IN_NO_ROW, np.int32)
@@ -137,7 +137,7 @@ def source_side(graph: PackedGraph, scales: list[Scale]) -> Side:
 def _with_degrees(graph: PackedGraph, values: Shards[Float64Matrix]) -> Shards[Array]:
     if graph.rows is None:
         return values
-    degrees, bounds = graph.engine.share(graph.degrees), graph.bounds
+    degrees, bounds = graph.shared_degrees, graph.bounds
     return values.map(lambda shard, own: np.column_stack((own, degrees.value[bounds[shard] : bounds[shard + 1]])))
 
 

@@ -44,7 +44,7 @@ def of_draft(graph: PackedGraph, draft: Draft) -> Published:
     """For a draft that the in-memory engine made from `graph`."""
     nodes: pa.Table = draft.nodes
     people = pc.index_in(draft.mapping["source_id"], join(graph.attributes.collect(_source_ids)))
-    mapping = pa.table({"person": graph.hashes[np.asarray(people)], "id": draft.mapping["id"]})
+    mapping = pa.table({"person": graph.hashes.value[np.asarray(people)], "id": draft.mapping["id"]})
     columns = (listed.column for listed in graph.profile.quasi_identifiers)
     roles = (Role(name=column.name, kind=column.kind, hierarchy=bool(column.hierarchy)) for column in columns)
     names = [name for role in roles for name in role.row_names]

@@ -41,4 +41,4 @@ def balances_of(ways: Array) -> Array:
 def roles_of(ways: Array) -> Array:
     """To the simple graph this is one more column, so that no edge is drawn that neither end could receive."""
     is_mutual = ways[:, BOTH] > _MOSTLY_MUTUAL * ways.sum(axis=1)
-    return np.where(is_mutual, len(_ROLE_CUTS) + 1, np.searchsorted(_ROLE_CUTS, balances_of(ways))).astype(np.int16)
+    return np.where(is_mutual, len(_ROLE_CUTS) + 1, np.searchsorted(_ROLE_CUTS, balances_of(ways))).astype(np.uint8)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from kmfc_spark.arrays.typed import Float64Matrix, Int32Lists, Int32s, TextLists
+from kmfc_spark.spark.shards import Shards
 
 # Stands for the values that a set or a sensitive column does not name.
 POOLED = "*"
@@ -14,7 +15,8 @@ class ClusterFacts(NamedTuple):
 
     sizes: Int32s
     degrees: Int32s
-    groups: Int32s  # by node: the groups that the cluster's members lie in, sorted within a cluster
+    # By node, where edges are drawn: the groups that the cluster's members lie in, sorted within a cluster.
+    groups: Shards[Int32s] | None = None
 
 
 class ClusterRows(NamedTuple):

@@ -11,6 +11,7 @@ from kmfc_spark.arrays.keyed import Chance
 # The standard deviation on a count of people: twice what one person can change, and a third of the default k.
 SPREAD = 2.0
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+_INVERSE_OF_ODD = np.uint64(pow(int(_ODD), -1, 2**64))
 
 
 def mixed(bits: Array, keys: Array) -> Array:
@@ -19,6 +20,14 @@ def mixed(bits: Array, keys: Array) -> Array:
     for key in keys:
         bits = (bits ^ key) * _ODD
         bits ^= bits >> np.uint64(32)
+    return bits.view(np.int64)
+
+
+def unmixed(bits: Array, keys: Array) -> Array:
+    """The reverse of `mixed`."""
+    bits = bits.astype(np.uint64)
+    for key in keys[::-1]:
+        bits = ((bits ^ (bits >> np.uint64(32))) * _INVERSE_OF_ODD) ^ key
     return bits.view(np.int64)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from kmfc_spark.arrays.adjacency import Rows, row_nodes
 from kmfc_spark.arrays.chance import random_state
 from kmfc_spark.arrays.compiled import Array
-from kmfc_spark.arrays.runs import renumber
+from kmfc_spark.arrays.runs import add_by_label, renumber
 from kmfc_spark.arrays.typed import Float32s, Int32s, Int64s
-from kmfc_spark.graph.louvain import coarse_rows, community_links, louvain, move_nodes
+from kmfc_spark.graph.louvain import best_communities, coarse_rows, community_links, louvain
 from kmfc_spark.graph.pack import PackedGraph
 from kmfc_spark.spark.shards import Shards, Shared, join
 from kmfc_spark.spark.sizing import shard_count
@@ -41,18 +41,26 @@ class _Links(NamedTuple):
     weights: Float32s
 
 
-def _sweep(labels: Shared, volumes: Shared, hesitation: float, seed: int, shard: int, rows: Rows) -> Int32s:
-    moved, state = labels.value.copy(), random_state(np.random.default_rng([seed, shard]))
-    move_nodes(rows, moved, volumes.value.astype(np.float64), hesitation, state)
-    return moved[rows.first : rows.first + len(rows.offsets) - 1]
+def _sweep(
+    labels: Shared, volumes: Shared, total: float, hesitation: float, seed: int, shard: int, rows: Rows
+) -> Int32s:
+    state = random_state(np.random.default_rng([seed, shard]))
+    return best_communities(rows, labels.value, volumes.value, total, hesitation, state)
 
 
-def _sweeps(graph: Shards[Rows], strengths: Array, labels: Array, hesitations: tuple[float, ...], seed: int) -> Array:
-    share = graph.engine.share
+def _volumes(labels: Array, strengths: Array) -> Array:
+    """By community, in four bytes where they fit."""
+    dtype = np.uint32 if strengths.sum(dtype=np.int64) < 2**32 else np.int64
+    return add_by_label(np.zeros(int(labels.max()) + 1, dtype), labels, strengths)
+
+
+def _sweeps(graph: Shards[Rows], strengths: Array, labels: Array, hesitations: tuple[float, ...], seed: int) -> None:
+    """Changes `labels`, and leaves no number unused."""
+    lend, total = graph.engine.lend, float(max(strengths.sum(dtype=np.int64), 1))
     for sweep, hesitation in enumerate(hesitations):
-        volumes = np.bincount(labels, strengths).astype(np.float32)
-        labels = join(graph.collect(partial(_sweep, share(labels), share(volumes), hesitation, seed + sweep)))
-    return renumber(labels)
+        with lend(labels) as before, lend(_volumes(labels, strengths)) as volumes:
+            np.concatenate(graph.collect(partial(_sweep, before, volumes, total, hesitation, seed + sweep)), out=labels)
+    labels[:] = renumber(labels)
 
 
 def _coarsen(graph: Shards[Rows], labels: Array, entries: int) -> tuple[Shards[Rows], int]:
@@ -83,11 +91,13 @@ def _detect(graph: Shards[Rows], strengths: Array, entries: int, hesitations: tu
     if graph.count == 1:
         labels = graph.collect(partial(_whole, seed))[0]
         return Levels(labels, labels)
-    labels = _sweeps(graph, strengths, np.arange(len(strengths), dtype=np.int32), hesitations, seed)
-    if np.count_nonzero(np.bincount(labels, strengths)) >= _STUCK_SHARE * np.count_nonzero(strengths):
-        return Levels(labels, labels)
+    labels = np.arange(len(strengths), dtype=np.int32)
+    _sweeps(graph, strengths, labels, hesitations, seed)
+    volumes = _volumes(labels, strengths)
+    if np.count_nonzero(volumes) >= _STUCK_SHARE * np.count_nonzero(strengths):
+        return Levels(labels.copy(), labels)
     coarse, entries = _coarsen(graph, labels, entries)
-    above = _detect(coarse, np.bincount(labels, strengths), entries, _LATER_LEVELS, seed + len(hesitations))
+    above = _detect(coarse, volumes, entries, _LATER_LEVELS, seed + len(hesitations))
     coarse.free()
     return Levels(above.coarse[labels], labels)
 
@@ -102,8 +112,8 @@ def community_levels(graph: PackedGraph, seed: int) -> Levels:
     rows = unweighted(graph)
     labels, fine = _detect(rows, graph.degrees, 2 * graph.edge_count, _FIRST_LEVEL, seed)
     if rows.count > 1:
-        labels = _sweeps(rows, graph.degrees, labels, _REFINING, seed)
-    ranks = np.argsort(np.argsort(-np.bincount(labels, graph.degrees), kind="stable")).astype(np.int32)
+        _sweeps(rows, graph.degrees, labels, _REFINING, seed)
+    ranks = np.argsort(np.argsort(-_volumes(labels, graph.degrees).astype(np.int64), kind="stable")).astype(np.int32)
     return Levels(ranks[labels], fine)
 
 
@@ -123,5 +133,5 @@ def modularity(graph: PackedGraph, labels: Array) -> float:
     def inside(_: int, rows: Rows) -> int:
         return int((shared.value[row_nodes(rows)] == shared.value[rows.neighbours]).sum())
 
-    expected = ((np.bincount(labels, graph.degrees) / ends) ** 2).sum()
+    expected = ((_volumes(labels, graph.degrees) / ends) ** 2).sum()
     return float(sum(unweighted(graph).collect(inside)) / ends - expected)

@@ -75,7 +75,7 @@ def _recode(codes: list[Shared], shard: int, rows: Rows) -> Rows:
 def pack_list(people: PackedPeople, name: str, entries: "DataFrame") -> PackedList:
     """`entries` has the hash of a person's id and an item. Repeats are merged, and unknown people left out."""
     engine, count = people.attributes.engine, people.attributes.count
-    scattered = engine.scatter(entries, count, partial(_route, engine.share(people.hashes), count))
+    scattered = engine.scatter(entries, count, partial(_route, people.hashes, count))
     rows, summaries = scattered.keep(partial(_sort, people.bounds))
     items = merge_values([summary.items for summary in summaries])
     if len(items.texts) > MOST_CATEGORIES:

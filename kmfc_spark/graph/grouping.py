@@ -8,6 +8,16 @@ from kmfc_spark.arrays.compiled import Array, fused, hot, kernel, wide
 
 
 @kernel
+def piece_of(communities: Array, fine: Array, offsets: Array, is_whole: Array) -> Array:
+    """Deals each community's people to its run of pieces. Those whose `fine` label `is_whole` stay together."""
+    pieces = np.empty(len(communities), np.int32)
+    for person, community in enumerate(communities):
+        turn = fine[person] if is_whole[fine[person]] else person
+        pieces[person] = offsets[community] + turn % (offsets[community + 1] - offsets[community])
+    return pieces
+
+
+@kernel
 def select_rows(rows: Rows, selected: Array, labels: Array) -> tuple[Array, Array]:
     """The lengths and entries of the selected rows, less the neighbours whose label differs from the row's."""
     room = 0

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmfc_spark.arrays.adjacency import Rows
+from kmfc_spark.arrays.adjacency import Rows, pair_keys, row_nodes
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
-from kmfc_spark.arrays.runs import even_cuts, offsets_of, order_by_label, renumber, runs_by_label
+from kmfc_spark.arrays.runs import add_by_label, offsets_of, renumber, run_starts, runs_by_label, sums_by_label
 from kmfc_spark.arrays.typed import Float64s, Int32s, Int64s
-from kmfc_spark.graph.communities import community_levels, unweighted
-from kmfc_spark.graph.grouping import gather, join_earlier, merge_small, pack_in_order, select_rows
+from kmfc_spark.graph.communities import Levels, community_levels, unweighted
+from kmfc_spark.graph.grouping import gather, join_earlier, merge_small, pack_in_order, piece_of, select_rows
 from kmfc_spark.graph.louvain import coarse_rows, community_links
 from kmfc_spark.graph.pack import PackedGraph
 from kmfc_spark.spark.shards import Shards, Shared, join
@@ -24,6 +24,8 @@ _SWEEPS = 3
 _JOINING_SWEEPS = 2
 # In least sizes. Groups then end with about one and a half.
 _FULL = 2.5
+# In tasks. Cutting a community blurs its groups, so one that is only a little too large stays whole.
+_LARGEST_PIECE = 1.25
 
 
 class Groups(NamedTuple):
@@ -32,11 +34,18 @@ class Groups(NamedTuple):
 
 
 class _Members(NamedTuple):
-    """Some people's rows within their community, as places in their region."""
+    """Some people's rows within their piece: a community, or a part of one that outgrows a task."""
 
-    places: Int32s
+    people: Int32s
+    pieces: Int32s
     lengths: Int32s
     neighbours: Int32s
+
+
+class _Grouped(NamedTuple):
+    people: Int32s
+    labels: Int32s
+    pieces: Int32s  # by label
 
 
 class _Links(NamedTuple):
@@ -48,20 +57,22 @@ def least_group_size(k: int) -> int:
     return max(40, 5 * k)
 
 
-def _send_members(places: Shared, pieces: Shared, bounds: Array, _: int, rows: Rows) -> Iterator[tuple[int, _Members]]:
-    own = places.value[rows.first : rows.first + len(rows.offsets) - 1]
-    regions = np.searchsorted(bounds, own, side="right") - 1
-    for region, run in enumerate(runs_by_label(regions, len(bounds) - 1)):
-        lengths, neighbours = select_rows(rows, run, pieces.value)
-        yield region, _Members(own[run] - bounds[region], lengths, places.value[neighbours] - bounds[region])
+def _send_members(pieces: Shared, bounds: Array, _: int, rows: Rows) -> Iterator[tuple[int, _Members]]:
+    own = pieces.value[rows.first : rows.first + len(rows.offsets) - 1]
+    for region, run in enumerate(runs_by_label(np.searchsorted(bounds, own, side="right") - 1, len(bounds) - 1)):
+        yield region, _Members(rows.first + run, own[run], *select_rows(rows, run, pieces.value))
 
 
-def _group_region(least: int, chance: Chance, region: int, parts: list[_Members]) -> Int32s:
-    """A label for each place. Only those that are connected to too few people stay in small groups."""
+def _group_region(least: int, chance: Chance, region: int, parts: list[_Members]) -> _Grouped:
+    """Only those who are connected to too few people stay in small groups."""
     members, state = join(parts), chance.state("groups", region)
-    count, full = len(members.places), int(_FULL * least)
-    arrived = Rows(0, offsets_of(members.lengths), members.neighbours, np.zeros(0))
-    lengths, neighbours = select_rows(arrived, np.argsort(members.places).astype(np.int32), np.zeros(count, np.int32))
+    count, full = len(members.people), int(_FULL * least)
+    # Piece by piece, which keeps a person's neighbours close in memory.
+    order = np.argsort(members.pieces, kind="stable").astype(np.int32)
+    places = np.empty(members.people[-1] + 1, np.int32)
+    places[members.people[order]] = np.arange(count)
+    arrived = Rows(0, offsets_of(members.lengths), places[members.neighbours], np.zeros(0))
+    lengths, neighbours = select_rows(arrived, order, np.zeros(count, np.int32))
     rows = Rows(0, offsets_of(lengths), neighbours, np.zeros(0))
     labels, sizes = np.arange(count, dtype=np.int32), np.ones(count, np.int64)
     for _ in range(_SWEEPS):
@@ -69,57 +80,86 @@ def _group_region(least: int, chance: Chance, region: int, parts: list[_Members]
     labels = renumber(labels)
     sizes = np.bincount(labels)
     between = coarse_rows(0, len(sizes), *community_links(rows, labels, len(sizes)))
-    return renumber(merge_small(between, sizes, least, full)[labels])
+    labels = renumber(merge_small(between, sizes, least, full)[labels])
+    pieces = np.empty(labels.max() + 1, np.int32)
+    pieces[labels] = members.pieces[order]
+    return _Grouped(members.people[order], labels, pieces)
 
 
 def _links_of_small(labels: Shared, small: Shared, _: int, rows: Rows) -> _Links:
-    keys, weights = community_links(rows, labels.value, len(small.value))
-    wanted = small.value[keys >> 32]
-    return _Links(keys[wanted], weights[wanted])
+    entries = np.repeat(
+        small.value[labels.value[rows.first : rows.first + len(rows.offsets) - 1]], np.diff(rows.offsets)
+    )
+    keys = pair_keys(labels.value[row_nodes(rows)[entries]], labels.value[rows.neighbours[entries]])
+    keys, counts = np.unique(keys, return_counts=True)
+    return _Links(keys, counts.astype(np.float64))
 
 
 def _merge_small_groups(rows: Shards[Rows], degrees: Array, labels: Array, label_count: int, least: int) -> Array:
     """For each label, the one that it ends in, so that all hold `least` people or there is only one."""
-    sizes, successors = np.bincount(labels, minlength=label_count), np.arange(label_count)
-    linked = np.bincount(labels, degrees, label_count) > 0
+    sizes, ends = sums_by_label(labels, label_count), sums_by_label(labels, label_count, degrees)
+    successors, linked = np.arange(label_count, dtype=np.int32), ends > 0
     if (linked & (sizes < least)).any():
-        share = rows.engine.share
-        links = join(rows.collect(partial(_links_of_small, share(labels), share(sizes < least))))
-        successors = merge_small(coarse_rows(0, label_count, *links), sizes, least, int(_FULL * least))
+        with rows.engine.lend(labels) as shared, rows.engine.lend(sizes < least) as is_small:
+            links = join(rows.collect(partial(_links_of_small, shared, is_small)))
+        successors[:] = merge_small(coarse_rows(0, label_count, *links), sizes, least, int(_FULL * least))
     # What is still small has no link to anyone else. People without any link go apart, so that they pad no group.
     for kind in (linked, ~linked):
-        merged = np.bincount(successors, sizes, label_count).astype(np.int64)
-        small, into = np.flatnonzero(kind & (merged > 0) & (merged < least)), np.arange(label_count)
+        merged = sums_by_label(successors, label_count, sizes)
+        small, into = np.flatnonzero(kind & (merged > 0) & (merged < least)), np.arange(label_count, dtype=np.int32)
         into[small] = small[pack_in_order(merged[small], least)]
         successors = into[successors]
     # At most one of each kind is left. It joins the quietest group of its kind, or failing that the largest of all.
     for kind in (linked, ~linked):
-        merged = np.bincount(successors, sizes, label_count).astype(np.int64)
-        volumes, hosts = np.bincount(successors[labels], degrees, label_count), np.flatnonzero(kind & (merged >= least))
+        merged = sums_by_label(successors, label_count, sizes)
+        volumes, hosts = sums_by_label(successors, label_count, ends), np.flatnonzero(kind & (merged >= least))
         host = hosts[np.argmin(volumes[hosts])] if len(hosts) else np.argmax(merged)
         successors[(kind & (merged > 0) & (merged < least))[successors]] = host
     return successors
 
 
+def _cut_into_pieces(levels: Levels, degrees: Array, most: int) -> tuple[Array, Array]:
+    """Each person's piece, and each piece's community. A large one is cut between the small ones inside it."""
+    communities, fine = levels
+    counts = np.maximum(-(-_work(communities, degrees) // most), 1)
+    is_whole = _work(fine, degrees) <= most // 2
+    pieces = piece_of(communities, fine, offsets_of(counts), is_whole)
+    by_piece = np.empty(counts.sum(), np.int32)
+    pieces[:] = renumber(pieces)
+    by_piece[pieces] = communities
+    return pieces, by_piece
+
+
+def _work(labels: Array, degrees: Array) -> Array:
+    """By label: its people and their edge ends."""
+    return add_by_label(sums_by_label(labels, int(labels.max()) + 1), labels, degrees)
+
+
+def _gather_in_regions(graph: PackedGraph, least: int, secret: Chance) -> tuple[Array, Array]:
+    """A label for each person, and each label's community. A region is a run of pieces that fits a task."""
+    work = 2 * graph.edge_count + graph.node_count
+    count, seed = shard_count(work), int(secret.generator("communities").integers(2**62))
+    pieces, communities = _cut_into_pieces(
+        community_levels(graph, seed), graph.degrees, int(_LARGEST_PIECE * work / count)
+    )
+    volumes = _work(pieces, graph.degrees)
+    # A piece goes to the region that holds its middle, so no region is empty.
+    middles = (np.cumsum(volumes) - volumes / 2) * count // work
+    bounds = np.append(run_starts(middles), len(volumes))
+    with graph.engine.lend(pieces) as shared:
+        regions = unweighted(graph).exchange(len(bounds) - 1, partial(_send_members, shared, bounds))
+        found = regions.collect(partial(_group_region, least, secret.given("groups")))
+    labels, first = pieces, 0  # in the same memory
+    for part in found:
+        labels[part.people], first = first + part.labels, first + len(part.pieces)
+    return labels, communities[join([part.pieces for part in found])]
+
+
 def find_groups(graph: PackedGraph, k: int, secret: Chance) -> Groups:
-    """Communities are cut into regions that each fit a task, and each task gathers its people into groups."""
-    rows, share, least = unweighted(graph), graph.engine.share, least_group_size(k)
-    communities, fine = community_levels(graph, int(secret.generator("communities").integers(2**62)))
-    # A community that outgrows a task is cut between the small ones that it was made of.
-    order = order_by_label(fine, int(fine.max()) + 1)[0]
-    order = order[order_by_label(communities[order], int(communities.max()) + 1)[0]]
-    bounds = even_cuts(graph.degrees[order] + 1, communities[order], shard_count(2 * graph.edge_count + len(order)))
-    places, pieces, labels = (np.empty(len(order), np.int32) for _ in range(3))
-    places[order] = np.arange(len(order))
-    pieces[order] = communities[order] + np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-    regions = rows.exchange(len(bounds) - 1, partial(_send_members, share(places), share(pieces), bounds))
-    found = regions.collect(partial(_group_region, least, secret.given("groups")))
-    firsts = offsets_of(np.array([part.max() + 1 for part in found]))
-    labels[order] = join(found) + np.repeat(firsts[:-1], np.diff(bounds))
-    by_label = np.empty(firsts[-1], np.int32)
-    by_label[labels] = communities
-    successors = _merge_small_groups(rows, graph.degrees, labels, len(by_label), least)
-    return Groups(renumber(successors[labels]), renumber(by_label[np.unique(successors)]))
+    """Each community's people are gathered into groups, and the groups that stay small are merged."""
+    labels, communities = _gather_in_regions(graph, least_group_size(k), secret)
+    successors = _merge_small_groups(unweighted(graph), graph.degrees, labels, len(communities), least_group_size(k))
+    return Groups(renumber(successors)[labels], renumber(communities[np.unique(successors)]))
 
 
 def _join(labels: Shared, earlier: int, chance: Chance, shard: int, rows: Rows) -> Int32s:
@@ -144,7 +184,7 @@ def continue_groups(
             chance = secret.given("joining", sweep)
             labels = join(rows.collect(partial(_join, graph.engine.share(labels), earlier, chance)))
     successors = _merge_small_groups(rows, graph.degrees, labels, earlier + len(newcomers), least)
-    alive = np.bincount(successors[labels], minlength=len(successors)) > 0
+    alive = sums_by_label(successors[labels], len(successors)) > 0
     ids = np.concatenate((np.arange(earlier), earlier + np.cumsum(alive[earlier:]) - 1)).astype(np.int32)
     fresh = int(earlier_communities.max(initial=-1)) + 1 + np.arange(alive[earlier:].sum())
     communities = np.concatenate((np.maximum(earlier_communities, 0), fresh)).astype(np.int32)

@@ -1,56 +1,97 @@
 """Louvain community detection (Blondel et al., 2008), in pieces that a shard can run."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kmfc_spark.arrays.adjacency import Rows, pair_keys, row_nodes, rows_from_keys
 from kmfc_spark.arrays.chance import permutation, random_state, uniform
-from kmfc_spark.arrays.compiled import Array, kernel
+from kmfc_spark.arrays.compiled import Array, fused, kernel, wide
 from kmfc_spark.arrays.runs import order_by_label, renumber
 
 SETTLED_SHARE = 0.002
 MAX_LOCAL_SWEEPS = 20
+# With so much room, two communities seldom want one slot.
+_FEWEST_SLOTS, _SLOTS_A_LINK = 1024, 4
+
+
+class _Links(NamedTuple):
+    """One node's links by community, in a hash table that is as small as its row and so stays in the cache."""
+
+    communities: Array  # by slot; -1 between rows
+    weights: Array
+    used: Array  # the slots in use
 
 
 @kernel
-def move_nodes(rows: Rows, labels: Array, volumes: Array, hesitation: float, state: Array) -> int:
-    """One sweep: each node joins the neighbouring community that gains most modularity. Returns how many moved.
-
-    Changes `labels` and `volumes` (the communities' sums of degrees). A node sits the sweep out with probability
-    `hesitation`, which keeps shards that sweep at the same time from trading places for ever. O(entries).
-    """
-    total = volumes.sum()
-    links = np.zeros(len(volumes), np.float32)
-    longest = 0
+def _room_for_links(rows: Rows) -> _Links:
+    slots = _FEWEST_SLOTS
     for row in range(len(rows.offsets) - 1):
-        longest = max(longest, rows.offsets[row + 1] - rows.offsets[row])
-    nearby = np.empty(longest, np.int32)
-    moved = 0
-    for row in permutation(state, len(rows.offsets) - 1):
-        if uniform(state) <= hesitation:
-            continue
-        node, strength, nearby_count = rows.first + row, 0.0, 0
-        for entry in range(rows.offsets[row], rows.offsets[row + 1]):
-            weight = rows.weights[entry] if len(rows.weights) else 1.0
-            strength += weight
-            if rows.neighbours[entry] != node:
-                label = labels[rows.neighbours[entry]]
-                nearby[nearby_count] = label
-                nearby_count += links[label] == 0
-                links[label] += weight
-        if nearby_count == 0:
-            continue
-        best = labels[node]
-        volumes[best] -= strength
-        best_gain = links[best] - strength * volumes[best] / total + 1e-9
-        for label in nearby[:nearby_count]:
-            gain = links[label] - strength * volumes[label] / total
-            links[label] = 0
-            if gain > best_gain:
-                best, best_gain = label, gain
+        while slots < _SLOTS_A_LINK * (rows.offsets[row + 1] - rows.offsets[row]):
+            slots *= 2
+    return _Links(np.full(slots, -1, np.int32), np.zeros(slots, np.float32), np.empty(slots, np.uint32))
+
+
+@fused
+def _best_community(
+    rows: Rows, row: int, labels: Array, volumes: Array, total: float, links: _Links
+) -> tuple[int, float]:
+    """The neighbouring community in which the node gains most modularity, and the node's strength."""
+    node, strength, count, slots = rows.first + row, 0.0, 0, _FEWEST_SLOTS
+    while slots < _SLOTS_A_LINK * (rows.offsets[row + 1] - rows.offsets[row]):
+        slots *= 2
+    last = np.uint64(slots - 1)
+    for entry in range(np.uint64(rows.offsets[row]), np.uint64(rows.offsets[row + 1])):
+        weight = rows.weights[entry] if len(rows.weights) else 1.0
+        strength += weight
+        if rows.neighbours[entry] != node:
+            label = labels[np.uint32(rows.neighbours[entry])]
+            slot = (np.uint64(label) * np.uint64(0x9E3779B1) >> np.uint64(8)) & last
+            while (links.communities[slot] >= 0) & (links.communities[slot] != label):
+                slot = (slot + np.uint64(1)) & last
+            links.used[np.uint64(count)] = slot
+            count += links.communities[slot] < 0
+            links.communities[slot] = label
+            links.weights[slot] += weight
+    own = best = labels[node]
+    best_gain = 1e-9 - strength * (volumes[own] - strength) / total
+    for slot in links.used[:count]:
+        label = links.communities[slot]
+        gain = links.weights[slot] - strength * (volumes[np.uint32(label)] - strength * (label == own)) / total
+        gain += 1e-9 * (label == own)
+        links.communities[slot], links.weights[slot] = -1, 0
+        if gain > best_gain:
+            best, best_gain = label, gain
+    return best, strength
+
+
+@kernel
+def move_nodes(rows: Rows, labels: Array, volumes: Array, state: Array) -> int:
+    """One sweep of a whole graph: each node in turn joins its best community. Returns how many moved.
+
+    Changes `labels` and `volumes` (the communities' sums of degrees). O(entries).
+    """
+    total, links, moved = volumes.sum(), _room_for_links(rows), 0
+    for node in permutation(state, len(labels)):
+        best, strength = _best_community(rows, wide(node), labels, volumes, total, links)
+        volumes[labels[node]] -= strength
         volumes[best] += strength
         moved += best != labels[node]
         labels[node] = best
     return moved
+
+
+@kernel
+def best_communities(rows: Rows, labels: Array, volumes: Array, total: float, hesitation: float, state: Array) -> Array:
+    """Where each node of a shard would go if no other moved. O(entries), however many nodes the graph has.
+
+    A node stays with probability `hesitation`, which keeps neighbours from trading places for ever.
+    """
+    best, links = labels[rows.first : rows.first + len(rows.offsets) - 1].copy(), _room_for_links(rows)
+    for row in range(len(best)):
+        if uniform(state) > hesitation:
+            best[row] = _best_community(rows, row, labels, volumes, total, links)[0]
+    return best
 
 
 @kernel
@@ -80,7 +121,7 @@ def community_links(rows: Rows, labels: Array, label_count: int) -> tuple[Array,
 
 def coarse_rows(first: int, last: int, keys: Array, weights: Array) -> Rows:
     """Rows from the community links of several shards. A pair may stand more than once, in any order."""
-    order, _ = order_by_label((keys >> 32).astype(np.int32), last)
+    order, _ = order_by_label(((keys >> 32) - first).astype(np.int32), last - first)
     return rows_from_keys(first, last, keys[order], weights[order])
 
 
@@ -90,7 +131,7 @@ def settle(rows: Rows, labels: Array, state: Array) -> Array:
     volumes = np.bincount(labels[row_nodes(rows)], rows.weights if len(rows.weights) else None, len(labels))
     volumes = volumes.astype(np.float64)
     for _ in range(MAX_LOCAL_SWEEPS):
-        if move_nodes(rows, labels, volumes, 0.0, state) <= SETTLED_SHARE * len(labels):
+        if move_nodes(rows, labels, volumes, state) <= SETTLED_SHARE * len(labels):
             break
     return renumber(labels)
 

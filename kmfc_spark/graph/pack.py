@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,7 @@ import pyarrow as pa
 
 from kmfc_spark.arrays.adjacency import Rows, edges_once
 from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.runs import sums_by_label
 from kmfc_spark.columns.profile import Profile
 from kmfc_spark.errors import JobError
 from kmfc_spark.facts.arcs import BOTH
@@ -23,7 +25,7 @@ from kmfc_spark.graph.people import Attributes, People, pack_people
 from kmfc_spark.graph.simple import Cleaning, pack_edges
 from kmfc_spark.input.snapshot import Snapshot
 from kmfc_spark.job.settings import Edges, Job
-from kmfc_spark.spark.shards import Engine, Shards
+from kmfc_spark.spark.shards import Engine, Shards, Shared
 from kmfc_spark.spark.sizing import shard_count
 
 if TYPE_CHECKING:
@@ -48,9 +50,8 @@ class PackedGraph:
     arcs: Arcs | None  # in a directed graph, whose `rows` and `degrees` are those of its unweighted simple graph
     lists: list[PackedList]
     bounds: Array
-    hashes: Array  # by person: xxhash64(source_id), ascending
-    value_hashes: Array  # by person: of their quasi-identifiers and sensitive values
-    degrees: Array
+    hashes: Shared  # by person: xxhash64(source_id), ascending
+    degrees: Array  # the one array by person that the driver holds all through a run
     profile: Profile
     weighted: bool
     counts: dict[str, int]
@@ -65,7 +66,15 @@ class PackedGraph:
     def node_count(self) -> int:
         return len(self.degrees)
 
-    @property
+    @cached_property
+    def shared_degrees(self) -> Shared:
+        return self.engine.share(self.degrees)
+
+    @cached_property
+    def people_by_degree(self) -> Array:
+        return sums_by_label(self.degrees, int(self.degrees.max()) + 1)
+
+    @cached_property
     def edge_count(self) -> int:
         return int(self.degrees.sum(dtype=np.int64)) // 2
 
@@ -80,7 +89,7 @@ class PackedGraph:
 
     def simple_edges(self) -> DataFrame:
         """Each edge once: `src` and `dst` as xxhash64(source_id), and `weight` if there is one."""
-        hashes, weighted = self.engine.share(self.hashes), self.weighted
+        hashes, weighted = self.hashes, self.weighted
 
         def columns(_: int, rows: Rows) -> list[Array]:
             edges, weights = edges_once(rows)
@@ -108,7 +117,7 @@ def pack_hashed(
     cells = snapshot.node_count * (len(listed) + _CELLS_OF_A_PERSON) + sum(own.rows for own in snapshot.lists)
     count = shard_count(2 * snapshot.edge_rows, cells)
     people = pack_people(engine, nodes, schema, snapshot, count)
-    if (people.hashes[1:] == people.hashes[:-1]).any():
+    if people.has_shared_hashes:
         raise _SharedHashes
     graph, counts = None, {}
     if job.edges is not None and edges is not None:
@@ -129,8 +138,7 @@ def pack_hashed(
         lists=lists,
         bounds=people.bounds,
         hashes=people.hashes,
-        value_hashes=people.value_hashes,
-        degrees=graph.degrees if graph else np.zeros(len(people.hashes), np.int32),
+        degrees=graph.degrees if graph else np.zeros(people.bounds[-1], np.int32),
         profile=people.profile,
         weighted=job.edges is not None and job.edges.weight is not None and not job.is_directed,
         counts=counts,

@@ -21,7 +21,7 @@ from kmfc_spark.columns.profile import (
     refuse_too_many_categories,
 )
 from kmfc_spark.input.snapshot import Snapshot
-from kmfc_spark.spark.shards import Engine, Shards, by_shard, join, take
+from kmfc_spark.spark.shards import Engine, Shards, Shared, by_shard, join, take
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -48,15 +48,14 @@ class PackedPeople(NamedTuple):
     attributes: Shards[Attributes]
     people: Shards[People]
     bounds: Array
-    hashes: Array
-    value_hashes: Array
+    hashes: Shared
+    has_shared_hashes: bool  # two people have one
     profile: Profile
     digests: list[str]
 
 
 class _Summary(NamedTuple):
     hashes: Int64s
-    value_hashes: Int64s
     values: list[Values]
     digest: str
 
@@ -95,7 +94,7 @@ def _sort(nobody: pa.Table, is_text: list[bool], _: int, parts: list[Attributes]
     for column in cells:
         values.append(merge_values([count_values(column)]))
         content += [values[-1].ranks(column), values[-1].numbers, _text_bytes(values[-1].texts)]
-    return own, _Summary(own.hashes, own.value_hashes, values, digest_of(*content))
+    return own, _Summary(own.hashes, values, digest_of(*content))
 
 
 def _encode(values: list[Values], is_text: list[bool], bounds: Array, shard: int, own: Attributes) -> People:
@@ -103,6 +102,14 @@ def _encode(values: list[Values], is_text: list[bool], bounds: Array, shard: int
     for position, cells in enumerate(_cells(is_text, own)):
         codes[:, position] = values[position].ranks(cells)
     return People(int(bounds[shard]), codes)
+
+
+def _value_hashes(_: int, own: Attributes) -> Int64s:
+    return own.value_hashes
+
+
+def collect_value_hashes(attributes: Shards[Attributes]) -> Array:
+    return join(attributes.collect(_value_hashes))
 
 
 def pack_people(engine: Engine, nodes: "DataFrame", schema: pa.Schema, snapshot: Snapshot, count: int) -> PackedPeople:
@@ -121,8 +128,8 @@ def pack_people(engine: Engine, nodes: "DataFrame", schema: pa.Schema, snapshot:
         attributes,
         attributes.map(partial(_encode, values, is_text, bounds)),
         bounds,
-        np.concatenate([summary.hashes for summary in summaries]),
-        np.concatenate([summary.value_hashes for summary in summaries]),
+        engine.share(np.concatenate([summary.hashes for summary in summaries])),
+        any((summary.hashes[1:] == summary.hashes[:-1]).any() for summary in summaries),
         profile,
         [summary.digest for summary in summaries],
     )

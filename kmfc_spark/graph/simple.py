@@ -120,7 +120,7 @@ def _simplify(edges: Edges, bounds: Array, shard: int, parts: list[_Delivery]) -
 def pack_edges(people: PackedPeople, edges: "DataFrame", settings: Edges) -> SimpleGraph:
     """`edges` has the hashes of the two ends' ids, and perhaps a weight."""
     engine, count = people.attributes.engine, people.attributes.count
-    ends = engine.scatter(edges, count, partial(_route, engine.share(people.hashes), count))
+    ends = engine.scatter(edges, count, partial(_route, people.hashes, count))
     kept, summaries = ends.keep(partial(_simplify, settings, people.bounds))
     arcs = Arcs(kept, np.concatenate([summary.ways for summary in summaries]), settings.weight is not None)
     return SimpleGraph(

@@ -12,7 +12,7 @@ from kmfc_spark.columns.profile import Listed, count_values
 from kmfc_spark.counting.arcs import Labels, count_arcs, shares_by_rank
 from kmfc_spark.counting.columns import CountedColumns
 from kmfc_spark.drawing.arcs.draw import draw_arcs
-from kmfc_spark.drawing.values import Values
+from kmfc_spark.drawing.values import DrawnValues
 from kmfc_spark.facts.arcs import ROLE_KEYS, balances_of, roles_of
 from kmfc_spark.facts.facts import Facts
 from kmfc_spark.graph.arcs import Arcs
@@ -23,6 +23,7 @@ from kmfc_spark.modes.drawn import DrawnMode
 from kmfc_spark.modes.interface import EdgeFacts, MadeEdges
 from kmfc_spark.series.membership import Membership
 from kmfc_spark.series.past import Past
+from kmfc_spark.spark.shards import Shards
 
 # Its name among the search's prices. No column of a job has one that starts with a space.
 BALANCE = " balance of arcs"
@@ -51,26 +52,28 @@ class DirectedMode(DrawnMode):
 
     def count(self, past: Past, membership: Membership, columns: CountedColumns) -> EdgeFacts:
         ways, keys = self._arcs.ways, columns.mixed_keys
-        cells = np.column_stack((columns.mixed_cells, roles_of(ways)))
+        cells = self.graph.engine.share(np.column_stack((columns.mixed_cells.value, roles_of(ways))))
         clusters, links, membership, _ = self._count(past, membership, cells, [*keys, ROLE_KEYS])
-        assert links is not None
+        assert links is not None and membership.grouping is not None
         shares = shares_by_rank(clusters.sizes, clusters.degrees, self._balances(membership), ways, links.degree_bands)
-        groups, present = np.zeros(len(ways), np.int32), membership.ledger.present
-        groups[membership.people[present]] = membership.ledger.group[present]
-        labels = Labels(groups, columns.mixed_cells, keys)
+        labels = Labels(membership.grouping.of_person, columns.mixed_cells, keys)
         arcs = count_arcs(self._arcs, shares, labels, links, self.job.privacy.k, self.secret.lasting_noise)
         return EdgeFacts(clusters, links, membership, arcs)
 
-    def make(self, facts: Facts, values: Values, membership: Membership) -> MadeEdges:
+    def make(self, facts: Facts, values: Shards[DrawnValues], membership: Membership) -> MadeEdges:
         assert facts.arcs is not None
-        sizes, cells = facts.clusters.sizes, values.mixed_cells
-        edges = self._draw(facts, np.column_stack((cells, np.repeat(roles_of(facts.arcs.shares), sizes))))
-        drawn = draw_arcs(edges, sizes, facts.arcs, cells, self.secret, self.job.search.effort)
+        roles = values.engine.share(roles_of(facts.arcs.shares))
+
+        def with_roles(_: int, own: DrawnValues) -> Array:
+            return np.column_stack((own.mixed_cells, np.repeat(roles.value[own.rows.clusters], own.rows.sizes)))
+
+        edges = self._draw(facts, values.map(with_roles))
+        drawn = draw_arcs(edges, facts.clusters.sizes, facts.arcs, self.secret, self.job.search.effort)
         return MadeEdges(drawn.arcs, edges.degrees, arc_degrees=drawn.degrees)
 
     def _balances(self, membership: Membership) -> Array:
         """By cluster: its members'. An old cluster's is the one that it was last published with."""
-        firsts, ledger = offsets_of(membership.sizes)[:-1], membership.ledger
-        of_members = balances_of(np.add.reduceat(self._arcs.ways[membership.node_people], firsts, dtype=np.int64))
-        published = (ledger.out_degree - ledger.in_degree)[firsts] / np.maximum(membership.last_degrees, 1)
+        firsts, ways = offsets_of(membership.sizes)[:-1], self._arcs.ways[membership.collect_people()]
+        of_members = balances_of(np.add.reduceat(ways, firsts, dtype=np.int64))
+        published = membership.last_surpluses / np.maximum(membership.last_degrees, 1)
         return np.where(membership.is_old, published, of_members)

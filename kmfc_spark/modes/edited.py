@@ -11,14 +11,14 @@ from kmfc_spark.degrees.regions import cut_regions
 from kmfc_spark.degrees.rounds import Mending, realize_degrees
 from kmfc_spark.degrees.targets import balance_targets
 from kmfc_spark.drawing.edges import Edges
-from kmfc_spark.drawing.values import Values
+from kmfc_spark.drawing.values import DrawnValues
 from kmfc_spark.editing.weights import WeightedEdges, weigh
 from kmfc_spark.facts.clusters import ClusterFacts
 from kmfc_spark.facts.facts import Facts
 from kmfc_spark.modes.interface import EdgeFacts, EdgeMode, MadeEdges
 from kmfc_spark.series.membership import Membership
 from kmfc_spark.series.past import Past
-from kmfc_spark.spark.shards import Shared
+from kmfc_spark.spark.shards import Shards, Shared
 
 # How far rows are searched for common neighbours: in full at 100,000 edges, and less in larger graphs, for time.
 REACH, LEAST_REACH, _EDGES_FOR_FULL_REACH = 300, 32, 100_000
@@ -34,17 +34,17 @@ def _unweighted(_: int, ends: Array) -> Edges:
 
 class EditedMode(EdgeMode):
     def count(self, past: Past, membership: Membership, columns: CountedColumns) -> EdgeFacts:
-        sizes, degrees, (ends, present) = membership.sizes, membership.last_degrees, self._member_ends(membership)
+        sizes, degrees = membership.sizes, membership.last_degrees
         # A stand-in gets as many edges as its mates have.
-        means = np.where(present > 0, ends / np.maximum(present, 1), degrees)
+        means = np.where(np.isnan(membership.mean_degrees), degrees, membership.mean_degrees)
         degrees = np.where(membership.is_old, np.rint(means), degrees)
         degrees = balance_targets(degrees, sizes, np.rint(means * sizes), self.secret.generator("degrees"))
-        return EdgeFacts(ClusterFacts(sizes, degrees, np.zeros(0, np.int32)), None, membership)
+        return EdgeFacts(ClusterFacts(sizes, degrees), None, membership)
 
-    def make(self, facts: Facts, values: Values, membership: Membership) -> MadeEdges:
+    def make(self, facts: Facts, values: Shards[DrawnValues], membership: Membership) -> MadeEdges:
         graph, (sizes, degrees, _) = self.graph, facts.clusters
         assert graph.rows is not None
-        real = graph.rows.map(partial(_real_edges, graph.engine.share(membership.nodes_of(graph.node_count))))
+        real = graph.rows.map(partial(_real_edges, graph.engine.share(membership.collect_nodes(graph.node_count))))
         share = min(1.0, _EDGES_FOR_FULL_REACH / max(graph.edge_count, 1)) ** 0.4
         reach = int(max(LEAST_REACH, REACH * share * self.job.search.effort))
         mending = Mending(cut_regions(sizes, degrees), reach, holds_clustering=True)

@@ -8,7 +8,7 @@ import numpy as np
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.counting.columns import CountedColumns
 from kmfc_spark.drawing.edges import Edges
-from kmfc_spark.drawing.values import Values
+from kmfc_spark.drawing.values import DrawnValues
 from kmfc_spark.facts.arcs import ArcFacts
 from kmfc_spark.facts.clusters import ClusterFacts
 from kmfc_spark.facts.facts import Facts
@@ -52,13 +52,7 @@ class EdgeMode:
     def count(self, past: Past, membership: Membership, columns: CountedColumns) -> EdgeFacts:
         """Each cluster's degree, and the facts about links."""
         sizes = membership.sizes
-        return EdgeFacts(ClusterFacts(sizes, np.zeros(len(sizes), np.int32), np.zeros(0, np.int32)), None, membership)
+        return EdgeFacts(ClusterFacts(sizes, np.zeros(len(sizes), np.int32)), None, membership)
 
-    def make(self, facts: Facts, values: Values, membership: Membership) -> MadeEdges:
+    def make(self, facts: Facts, values: Shards[DrawnValues], membership: Membership) -> MadeEdges:
         return MadeEdges(None, facts.clusters.degrees)
-
-    def _member_ends(self, membership: Membership) -> tuple[Array, Array]:
-        """By cluster: the sum of its present members' degrees, and their number."""
-        people, clusters = membership.node_people, np.repeat(np.arange(len(membership.sizes)), membership.sizes)
-        ends = np.bincount(clusters, np.where(people >= 0, self.graph.degrees[people], 0))
-        return ends.astype(np.int64), np.bincount(clusters, people >= 0)

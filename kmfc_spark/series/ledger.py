@@ -1,16 +1,13 @@
-"""Who is in which cluster of a series: the private `people/` table, to and from arrays on the driver."""
+"""Who is in which cluster of a series: the private `people/` table, to and from arrays."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.typed import Bools, Int32s, Int64s
-from kmfc_spark.spark.shards import Engine, Payload, Shared, by_shard, join, take
-from kmfc_spark.spark.sizing import shard_count
+from kmfc_spark.spark.shards import Shards, Value
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -35,10 +32,6 @@ class Ledger(NamedTuple):
     out_degree: Int32s  # the cluster's, in a directed graph
     in_degree: Int32s
 
-    @property
-    def sizes(self) -> Array:
-        return np.bincount(self.cluster[self.cluster != NONE])
-
 
 _SCHEMA = pa.schema(
     zip(Ledger._fields, [pa.int64(), pa.int64(), pa.bool_(), pa.bool_(), pa.int64(), *[pa.int32()] * 6], strict=True)
@@ -47,47 +40,14 @@ _SCHEMA = pa.schema(
 _NULLS = (NO_TOKEN, NONE, None, None, NO_TOKEN, *[NONE] * 6)
 
 
-def new_entries(tokens: Array, clusters: Array, values: Array) -> Ledger:
-    """For people of today's snapshot. Those without a cluster wait."""
-    unset = (np.full(len(tokens), NONE, np.int32) for _ in range(6))
-    return Ledger(tokens, clusters.astype(np.int32), np.ones(len(tokens), bool), clusters == NONE, values, *unset)
+def ledger_table(shards: Shards[Value], ledger_of: Callable[[int, Value], Ledger]) -> "DataFrame":
+    def columns(shard: int, value: Value) -> list[pa.Array]:
+        fields = zip(ledger_of(shard, value), _NULLS, strict=True)
+        return [pa.array(cells, mask=None if null is None else cells == null) for cells, null in fields]
+
+    return shards.rows(columns, _SCHEMA)
 
 
-def people_of(entry_tokens: Array, tokens: Array) -> Array:
-    """For each entry, the number of its person in today's snapshot, or NONE."""
-    order = np.argsort(tokens)
-    people = order[np.minimum(np.searchsorted(tokens[order], entry_tokens), len(tokens) - 1)]
-    return np.where(tokens[people] == entry_tokens, people, NONE).astype(np.int32)
-
-
-def ledger_table(engine: Engine, ledger: Ledger) -> "DataFrame":
-    count, fields = shard_count(0, len(ledger) * len(ledger.person)), [engine.share(field) for field in ledger]
-    return engine.spread(count).rows(partial(_columns, fields, count), _SCHEMA)
-
-
-def _columns(fields: list[Shared], count: int, shard: int, _: None) -> list[pa.Array]:
-    own = (field.value[shard::count] for field in fields)
-    return [
-        pa.array(cells, mask=None if null is None else cells == null) for cells, null in zip(own, _NULLS, strict=True)
-    ]
-
-
-def _route(count: int, table: pa.Table) -> Iterator[tuple[int, Ledger]]:
+def read_ledger(table: pa.Table) -> Ledger:
     cells = zip((table[name] for name in Ledger._fields), _NULLS, strict=True)
-    own = Ledger(*(np.asarray(column if null is None else column.fill_null(null)) for column, null in cells))
-    return by_shard(own.person % count, count, own)
-
-
-def _parts(_: int, parts: list[Ledger]) -> list[Ledger]:
-    return parts
-
-
-def joined(shards: list[list[Payload]]) -> Payload:
-    return join([part for parts in shards for part in parts])
-
-
-def read_ledger(engine: Engine, table: "DataFrame", entries: int) -> Ledger:
-    """`entries` is about how many there are."""
-    count = shard_count(0, len(Ledger._fields) * entries)
-    ledger = joined(engine.scatter(table, count, partial(_route, count)).collect(_parts))
-    return take(ledger, np.lexsort((ledger.node_group, ledger.cluster, ledger.person)))
+    return Ledger(*(np.asarray(column if null is None else column.fill_null(null)) for column, null in cells))

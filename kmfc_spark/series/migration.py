@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kmfc_spark.arrays.adjacency import find_hashes
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.runs import offsets_of, renumber
 from kmfc_spark.arrays.typed import Bools, Int32Matrix, Int32s, Int64s
@@ -24,12 +25,12 @@ from kmfc_spark.columns.profile import as_numbers
 from kmfc_spark.errors import PromiseError
 from kmfc_spark.facts.clusters import POOLED, ClusterRows
 from kmfc_spark.graph.pack import PackedGraph
-from kmfc_spark.graph.people import People
+from kmfc_spark.graph.people import People, collect_value_hashes
 from kmfc_spark.job.settings import Privacy
 from kmfc_spark.rules.diversity import Rules, breaches
 from kmfc_spark.rules.feasibility import needed_cluster_size, rules_for
 from kmfc_spark.secret import Secret
-from kmfc_spark.series.ledger import NO_TOKEN, NONE, Ledger, joined, new_entries, people_of
+from kmfc_spark.series.ledger import NO_TOKEN, NONE, Ledger, ledger_table
 from kmfc_spark.spark.shards import Shards, Shared, by_shard, join, take
 
 if TYPE_CHECKING:
@@ -69,8 +70,8 @@ def _route_seats(columns: Columns, count: int, table: pa.Table) -> Iterator[tupl
     return by_shard(seats.numbers % count, count, seats)
 
 
-def _parts(_: int, parts: list[_Seats]) -> list[_Seats]:
-    return parts
+def _joined(_: int, parts: list[_Seats]) -> _Seats:
+    return join(parts)
 
 
 def _unions(seats: _Seats, present: Array, rules: Rules, k: int) -> Array:
@@ -115,21 +116,27 @@ def _rows(columns: Columns, k: int, seat_clusters: Shared, codes: Shared, _: int
     )
 
 
+def _ledger(tokens: Array, clusters: Array, present: Array, values: Array, degrees: Array) -> Ledger:
+    unset = (np.full(len(tokens), NONE, np.int32) for _ in range(5))
+    return Ledger(tokens, clusters, present, np.zeros(len(tokens), bool), values, degrees.astype(np.int32), *unset)
+
+
 def migrate(
     state: Format1State, graph: PackedGraph, privacy: Privacy, secret: Secret
-) -> tuple[Columns, Rules, Ledger, Shards[ClusterRows]]:
+) -> tuple[Columns, Rules, DataFrame, Shards[ClusterRows]]:
+    """The table is a ledger, as a release of format 2 would have left it."""
     engine, count, k = graph.engine, graph.people.count, privacy.k
     pooled = {
         listed.column.name: pa.array([POOLED]) for listed in graph.profile.sensitive if listed.type == pa.string()
     }
     columns = columns_of(graph.profile, k, pooled)
-    stored = joined(engine.scatter(state.seats, count, partial(_route_seats, columns, count)).collect(_parts))
+    stored = join(engine.scatter(state.seats, count, partial(_route_seats, columns, count)).collect(_joined))
     stored = take(stored, np.lexsort((stored.tokens, stored.numbers, stored.clusters)))
     # Format 1 did not publish a cluster that all had left.
     is_published = np.isin(stored.clusters, stored.clusters[stored.is_held])
     seats = take(stored, np.flatnonzero(is_published))
     seats = seats._replace(clusters=renumber(seats.clusters))
-    people = people_of(seats.tokens, secret.tokens(graph.hashes))
+    people = find_hashes(graph.hashes.value, secret.tokens.id_hashes(seats.tokens))
     if (people != NONE).sum() < k:
         raise PromiseError(f"fewer than {k} people of the series are in this snapshot: start again with --new-series")
 
@@ -142,11 +149,16 @@ def migrate(
     members = graph.people.exchange(count, partial(_send_members, engine.share(of_person), count))
     rows = members.map(partial(_rows, columns, k, engine.share(clusters), engine.share(seats.codes)))
 
-    nodes = new_entries(seats.tokens, clusters, secret.tokens(graph.value_hashes)[people])
-    mean_degrees = np.bincount(clusters, graph.degrees[people] * (people != NONE)) / np.bincount(
-        clusters, people != NONE
+    is_here, values = people != NONE, secret.tokens(collect_value_hashes(graph.attributes))[people]
+    degrees = np.rint(np.bincount(clusters, graph.degrees[people] * is_here) / np.bincount(clusters, is_here))
+    gone = stored.tokens[stored.clusters == NONE]
+    nothing = np.full(len(gone), NONE)
+    ledger = join(
+        [
+            _ledger(seats.tokens, clusters, seats.is_held, values, degrees[clusters]),
+            _ledger(gone, nothing, np.zeros(len(gone), bool), np.full(len(gone), NO_TOKEN), nothing),
+        ]
     )
-    nodes = nodes._replace(present=seats.is_held, degree=np.rint(mean_degrees[clusters]).astype(np.int32))
-    tokens = stored.tokens[stored.clusters == NONE]
-    gone = new_entries(tokens, np.full(len(tokens), NONE), np.full(len(tokens), NO_TOKEN))
-    return columns, rules, join([nodes, gone._replace(present=~gone.present, waiting=~gone.waiting)]), rows
+    fields = [engine.share(field) for field in ledger]
+    table = ledger_table(engine.spread(count), lambda shard, _: Ledger(*(own.value[shard::count] for own in fields)))
+    return columns, rules, table, rows

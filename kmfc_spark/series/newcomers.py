@@ -14,6 +14,7 @@ from kmfc_spark.graph.people import People
 from kmfc_spark.job.settings import Job
 from kmfc_spark.rules.diversity import Rules, column_counts, gap, make_scratch
 from kmfc_spark.secret import Secret
+from kmfc_spark.series.entries import HAD_A_ROW, WAITED
 from kmfc_spark.series.past import Past
 from kmfc_spark.spark.shards import Shared
 
@@ -56,22 +57,22 @@ def _sensitive_codes(columns: Columns, wanted: Shared, _: int, people: People) -
     return columns.sensitive_codes(people.codes[wanted.value[first:last] - people.first])
 
 
-def ready_newcomers(graph: PackedGraph, past: Past, k: int, secret: Secret) -> Array:
+def ready_newcomers(graph: PackedGraph, past: Past, standings: Array, k: int, secret: Secret) -> Array:
     """The sorted people who can be clustered now."""
-    newcomers = past.newcomers(graph.node_count)
+    newcomers = np.flatnonzero(standings != HAD_A_ROW)
     if len(newcomers) < k or not past.columns.sensitive:
         return newcomers if len(newcomers) >= k else newcomers[:0]
     codes = np.hstack(graph.people.collect(partial(_sensitive_codes, past.columns, graph.engine.share(newcomers))))
     # Of those with one value, the ones who have waited are the last to be held back.
-    has_waited = np.isin(newcomers, past.people[past.ledger.waiting])
+    has_waited = standings[newcomers] == WAITED
     order = secret.shuffled_within(has_waited, "waiting")
     return np.sort(newcomers[order[clusterable(codes.take(order, axis=1), past.rules, k)]])
 
 
 def cluster_newcomers(graph: PackedGraph, past: Past, job: Job, secret: Secret, step: Step) -> Clustering | None:
-    if past.is_first:
+    if past.ledger is None:
         return find_clusters(graph, past.columns, past.rules, job, secret, step)
-    ready = ready_newcomers(graph, past, job.privacy.k, secret)
+    ready = ready_newcomers(graph, past, past.ledger.standings, job.privacy.k, secret)
     if len(ready) == 0:
         return None
     try:

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import reduce
-from pathlib import Path
 from typing import Any, Generic, NamedTuple, cast, get_args
 
 import numpy as np
@@ -22,11 +21,10 @@ from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.spark import workers
 from kmfc_spark.spark.payloads import codec_of, returned_by, routed_by
 from kmfc_spark.spark.shards import Other, Payload, Second, Shards, Shared, Value
+from kmfc_spark.spark.sharing import shared
 
 # Rows are routed in pieces of this size: large enough for NumPy, and small beside a worker's memory.
 _SCATTER_BYTES = 32 << 20
-# A smaller array costs less in a task's closure than a broadcast does.
-_SHARED_BYTES = 1 << 17
 # Spark renders a cached plan twice for each cache beneath it, so longer chains are cut by writing them out.
 _DEEPEST_CACHE = 8
 
@@ -68,30 +66,6 @@ class _Packets(NamedTuple):
             yield shard, [[payload for _, payload in received] for received in in_order]
 
 
-class _InClosure(NamedTuple):
-    value: Array
-
-
-class _InBroadcast(NamedTuple):
-    """As plain bytes: with spark.io.encryption.enabled, PySpark cannot write the buffer that an array pickles to."""
-
-    content: Any
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-
-    @property
-    def value(self) -> Array:
-        return np.frombuffer(self.content.value, self.dtype).reshape(self.shape)
-
-
-class _InFile(NamedTuple):
-    path: str
-
-    @property
-    def value(self) -> Array:
-        return np.asarray(np.load(self.path, mmap_mode="c"))
-
-
 class SparkEngine:
     """`scratch` is the URI of a private folder that all executors reach, and that the caller removes."""
 
@@ -122,7 +96,8 @@ class SparkEngine:
         return SparkShards(self, everyone.repartition(count, "lane"), packets, lambda _, inbox: inbox[0], count)
 
     def spread(self, count: int) -> Shards[None]:
-        addresses = self._addresses(count).repartition(count, "lane")
+        # A range has one row in each of its partitions, so this takes no shuffle.
+        addresses = self.spark.range(0, count, 1, count).selectExpr("int(id) AS shard", "0 AS lane", "0 AS sender")
         return SparkShards(self, addresses, _Packets((), self.lanes(count)), lambda *_: None, count)
 
     def _addresses(self, count: int) -> DataFrame:
@@ -130,19 +105,10 @@ class SparkEngine:
         return self.spark.range(0, count, 1, 1).selectExpr("int(id) AS shard", f"{lane} AS lane", "0 AS sender")
 
     def share(self, array: Array) -> Shared:
-        if array.nbytes < _SHARED_BYTES:
-            return _InClosure(array)
-        if hasattr(self.spark, "sparkContext"):
-            broadcast = self.spark.sparkContext.broadcast(bytearray(array.tobytes()))
-            self.cleanup.callback(broadcast.destroy)
-            return _InBroadcast(broadcast, array.dtype, array.shape)
-        # Spark Connect has no broadcasts, and its private folder is one that client and server both mount.
-        if self.scratch is None:
-            return _InClosure(array)
-        path = Path(self.scratch.removeprefix("file://"), f"{secrets.token_hex(8)}.npy")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        np.save(path, array)
-        return _InFile(str(path))
+        return self.cleanup.enter_context(self.lend(array))
+
+    def lend(self, array: Array) -> AbstractContextManager[Shared]:
+        return shared(array, self.spark, self.scratch)
 
     def cached(self, frame: DataFrame) -> DataFrame:
         self.cleanup.callback(frame.unpersist)
@@ -205,6 +171,9 @@ class SparkShards(Generic[Value]):
     def exchange(
         self, count: int, route: Callable[[int, Value], Iterable[tuple[int, Payload]]]
     ) -> Shards[list[Payload]]:
+        if self.count == count == 1:  # as one stage, which is most of what a small input's exchange costs
+            kind = routed_by(route)
+            return self.map(lambda _, value: [codec_of(kind).passed(payload) for _, payload in route(0, value)])
         return self._shuffled(count, (self, route)).map(lambda _, inbox: inbox[0])
 
     def meet(
@@ -268,5 +237,6 @@ def _pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 
 def _summaries(frame: DataFrame, kind: Any) -> list[Any]:
-    rows = sorted(frame.select("shard", "summary").collect(), key=lambda row: row.shard)
-    return [codec_of(kind).from_bytes(row.summary) for row in rows]
+    rows = sorted(frame.select("shard", "summary").collect(), key=lambda row: -row.shard)
+    # Each row goes as soon as it is read, so that the driver never holds everything twice.
+    return [codec_of(kind).from_bytes(rows.pop().summary) for _ in range(len(rows))]

@@ -6,6 +6,7 @@ Payloads pass through Arrow as they do on Spark, which makes the results the sam
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar, get_args
 
@@ -21,7 +22,7 @@ class _Here(NamedTuple):
 
 
 def _through_arrow(kind: Any, value: Payload) -> Payload:
-    return codec_of(kind).read(codec_of(kind).write(value)[0])
+    return codec_of(kind).passed(value)
 
 
 _Result = TypeVar("_Result")
@@ -50,6 +51,9 @@ class MemoryEngine:
     def share(self, array: Array) -> Shared:
         # A task that writes to a shared array would give other results on each executor.
         return _Here(array.copy())
+
+    def lend(self, array: Array) -> AbstractContextManager[Shared]:
+        return nullcontext(self.share(array))
 
     def close(self) -> None:
         pass

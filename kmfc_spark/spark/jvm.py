@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -29,8 +30,13 @@ _FOR_SMALL_INPUT = [
     "-XX:NewSize=300m",
     "-XX:MetaspaceSize=256m",
 ]
-# The optimizing compiler is kept for loops over rows. Spark's many warm methods cost it more than they give back.
-OPTIMIZE_LATE = [
+FOR_LARGE_INPUT = [
+    # Arrow would check its bounds, and for a null, at every cell that Spark copies. Spark has done both.
+    "-Darrow.enable_unsafe_memory_access=true",
+    "-Darrow.enable_null_check_for_get=false",
+    # A heap of gigabytes is slow to touch in small pages.
+    *["-XX:+UseTransparentHugePages"] * (sys.platform == "linux"),
+    # The optimizing compiler is kept for loops over rows. Spark's many warm methods cost it more than they give back.
     "-XX:Tier4InvocationThreshold=200000",
     "-XX:Tier4MinInvocationThreshold=20000",
     "-XX:Tier4CompileThreshold=500000",
@@ -110,7 +116,7 @@ def options(input_bytes: float, settings: Iterable[str], spill: str | None = Non
     """
     given = " ".join([*settings, *(os.environ.get(name, "") for name in _OPTION_VARIABLES)])
     small = input_bytes <= SMALL_INPUT_BYTES
-    chosen = list(_FOR_SMALL_INPUT if small else OPTIMIZE_LATE)
+    chosen = list(_FOR_SMALL_INPUT if small else FOR_LARGE_INPUT)
     # Java refuses to start with two collectors.
     if not small and _is_plain_spark() and not re.search(r"Use\w+GC", given):
         chosen.append("-XX:+UseParallelGC")

@@ -24,6 +24,10 @@ class Codec(NamedTuple):
         """For the way to the driver, as Spark 3.5 has no public call that collects Arrow."""
         return bytes(pa.record_batch([self.write(value)], ["value"]).serialize())
 
+    def passed(self, value: Any) -> Any:
+        """The value as a task would receive it."""
+        return self.read(self.write(value)[0])
+
     def from_bytes(self, cell: bytes) -> Any:
         return self.read(pa.ipc.read_record_batch(pa.py_buffer(cell), pa.schema([("value", self.type)]))[0][0])
 
@@ -69,11 +73,18 @@ def _arrow(cell_type: pa.DataType) -> Codec:
 
 
 def _vector(cell_type: pa.DataType) -> Codec:
-    def write(values: Any) -> pa.Array:
-        return _one_list(pa.array(np.asarray(values).astype(cell_type.to_pandas_dtype(), copy=False), cell_type))
+    dtype = cell_type.to_pandas_dtype()
+    # Spark has no unsigned types.
+    stored = pa.int8() if cell_type == pa.uint8() else cell_type
 
-    # A copy, since kernels write to their arguments, and Numba compiles once more for read-only ones.
-    return Codec(pa.list_(cell_type), write, lambda cell: cell.values.to_numpy(zero_copy_only=False, writable=True))
+    def write(values: Any) -> pa.Array:
+        return _one_list(pa.array(np.asarray(values).astype(dtype, copy=False), cell_type).view(stored))
+
+    def read(cell: pa.Scalar) -> Any:
+        # A copy, since kernels write to their arguments, and Numba compiles once more for read-only ones.
+        return cell.values.to_numpy(zero_copy_only=False, writable=True).view(dtype)
+
+    return Codec(pa.list_(stored), write, read)
 
 
 def _matrix(cell_type: pa.DataType) -> Codec:

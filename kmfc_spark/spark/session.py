@@ -24,9 +24,11 @@ DEFAULTS = {
     "spark.sql.session.timeZone": "UTC",
     # Otherwise each column expression costs a walk up the Python stack and several calls into the JVM.
     "spark.python.sql.dataFrameDebugging.enabled": "false",
-    # The driver collects arrays by node, which pass Spark's limit of 1 GB at some 30M nodes.
+    # The driver collects arrays by node, which pass Spark's limit of 1 GB at some 100M nodes.
     "spark.driver.maxResultSize": "0",
-    "spark.executor.defaultJavaOptions": " ".join(jvm.OPTIMIZE_LATE),
+    # With any other limit, Spark 4 measures an Arrow batch again after each row. Batches end at 10,000 rows anyway.
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
+    "spark.executor.defaultJavaOptions": " ".join(jvm.FOR_LARGE_INPUT),
     **{f"spark.executorEnv.{name}": value for name, value in (ONE_THREAD | REUSED_MEMORY).items()},
 }
 

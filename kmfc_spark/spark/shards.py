@@ -8,6 +8,7 @@ order of its senders, so results do not depend on executors or retries.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ import pyarrow as pa
 
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.runs import runs_by_label
+from kmfc_spark.spark.payloads import returned_by
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -24,6 +26,9 @@ Value = TypeVar("Value")
 Other = TypeVar("Other")
 Payload = TypeVar("Payload")
 Second = TypeVar("Second")
+
+# The most results that the driver, or one task, puts together.
+FAN_IN = 32
 
 
 class Shared(Protocol):
@@ -81,10 +86,37 @@ class Engine(Protocol):
     def spread(self, count: int) -> Shards[None]:
         """Empty shards, for tasks that work from shared arrays alone."""
 
-    def share(self, array: Array) -> Shared: ...
+    def share(self, array: Array) -> Shared:
+        """A copy that lasts as long as the engine."""
+
+    def lend(self, array: Array) -> AbstractContextManager[Shared]:
+        """`share` for a while. Nothing that is kept may follow from it, as that could not be computed again."""
 
     def close(self) -> None:
         """Free all that was kept and shared."""
+
+
+def combined(
+    shards: Shards[Value], function: Callable[[int, Value], Payload], combine: Callable[[list[Payload]], Payload]
+) -> Payload:
+    """The shards' results as one, in a tree. `combine` is given neighbours, in order."""
+    if shards.count <= FAN_IN:
+        return combine(shards.collect(function))
+
+    def route(shard: int, value: Value) -> Iterator[tuple[int, Payload]]:
+        yield shard // FAN_IN, function(shard, value)
+
+    def merge(_: int, parts: list[Payload]) -> Payload:
+        return combine(parts)
+
+    kind = returned_by(function)
+    route.__annotations__, merge.__annotations__ = {"return": Iterator[tuple[int, kind]]}, {"return": kind}  # type: ignore[valid-type]
+    return combined(shards.exchange(-(-shards.count // FAN_IN), route), merge, combine)
+
+
+def summed(arrays: list[Array]) -> Array:
+    """For `combined`."""
+    return np.asarray(sum(arrays[1:], arrays[0]))
 
 
 def by_shard(targets: Array, count: int, payload: Payload) -> Iterator[tuple[int, Payload]]:

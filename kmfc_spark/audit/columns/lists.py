@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql.functions import collect_set
 
-from kmfc_spark.audit.members import quoted, to_arrow
+from kmfc_spark.audit.batches import to_arrow
+from kmfc_spark.audit.members import quoted
 from kmfc_spark.audit.verdict import Faults
 
 if TYPE_CHECKING:

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql.functions import expr
 
-from kmfc_spark.audit.batches import map_batches
+from kmfc_spark.audit.batches import map_partitions
 from kmfc_spark.audit.columns import distributions
 from kmfc_spark.audit.columns.distributions import Histograms
 from kmfc_spark.audit.columns.domains import Domain
@@ -81,20 +80,18 @@ def published_cell(domain: Domain) -> str:
 def check_sensitive(
     members: DataFrame, domains: Sequence[Domain], promise: Promise, input_rows: int | None, faults: Faults
 ) -> Measures:
-    """`input_rows` is None where the input is not seen."""
+    """Each cluster of `members` lies in one partition. `input_rows` is None where the input is not seen."""
     summary = _SUMMARY | (_PRIVATE_SUMMARY if input_rows else {})
     found: dict[str, dict[str, float]] = {measure: {} for measure in summary}
     if not domains:
         return found
-    cells = ["is_newcomers", "isnotnull(person) AS is_person"]
+    cells = ["coalesce(cluster, -1) AS cluster", "is_newcomers", "isnotnull(person) AS is_person"]
     for at, domain in enumerate(domains):
         true = f"get({'true_numbers' if domain.is_banded else 'true_texts'}, {domain.position})"
         cells += [f"{published_cell(domain)} AS published{at}", f"{true} AS true{at}"]
-    clusters = members.selectExpr("cluster", f"struct({', '.join(cells)}) AS member").groupBy("cluster")
     names = _OF_THE_RELEASE + (_OF_THE_INPUT if input_rows else ())
-    lists = clusters.agg(expr("collect_list(member) AS members")).select("members")
     schema = ", ".join(f"{name} double" for name in names)
-    measured = map_batches(lists, partial(_measure, domains, promise.asked, input_rows), schema)
+    measured = map_partitions(members.selectExpr(*cells), partial(_measure, domains, promise.asked, input_rows), schema)
     rules = _rules(promise, input_rows is not None)
     totals = [*summary.values(), *(f"count_if({broken})" for broken in rules.values())]
     for column, *values in sorted(measured.groupBy("column").agg(*map(expr, totals)).collect()):
@@ -114,17 +111,17 @@ def check_sensitive(
 
 
 def _measure(
-    domains: Sequence[Domain], asked: Asked, input_rows: int | None, batch: pa.RecordBatch
+    domains: Sequence[Domain], asked: Asked, input_rows: int | None, table: pa.Table
 ) -> Iterator[pa.RecordBatch]:
     """One row for each cluster and column. It is in arrays as the ordered distance needs searches that SQL lacks."""
-    members, count = batch["members"].flatten(), len(batch)
-    clusters = np.asarray(pc.list_parent_indices(batch["members"]))
-    is_person = np.asarray(members.field("is_person"))
-    is_newcomers = np.bincount(clusters, np.asarray(members.field("is_newcomers")))
+    members = {name: table[name].combine_chunks() for name in table.column_names}
+    numbers, clusters = np.unique(np.asarray(members["cluster"]), return_inverse=True)
+    count, is_person = len(numbers), np.asarray(members["is_person"])
+    is_newcomers = np.bincount(clusters, np.asarray(members["is_newcomers"]))
     for at, domain in enumerate(domains):
         role = domain.column.role
         l, is_ordered = asked.l_of(role.name), role.kind != "categorical"
-        published = Histograms.of(clusters, domain.ranks(members.field(f"published{at}")), count)
+        published = Histograms.of(clusters, domain.ranks(members[f"published{at}"]), count)
         head, tail = distributions.head_and_tail(published, l)
         measures = {
             "column": at,
@@ -139,7 +136,7 @@ def _measure(
             "gain": distributions.gain(published, domain.reference, domain.reference_rows),
         }
         if input_rows:
-            true = Histograms.of(clusters[is_person], domain.ranks(members.field(f"true{at}"))[is_person], count)
+            true = Histograms.of(clusters[is_person], domain.ranks(members[f"true{at}"])[is_person], count)
             measures |= {
                 "people": true.sizes,
                 "input_t": distributions.distance(published, domain.true, input_rows, is_ordered),

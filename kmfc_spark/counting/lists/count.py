@@ -16,7 +16,7 @@ from kmfc_spark.counting.lists.tastes import NODES, families_of
 from kmfc_spark.counting.scales import noisy
 from kmfc_spark.facts.lists import LENGTH_STEPS, Holdings, ListFacts, Tastes
 from kmfc_spark.facts.noise import SPREAD, Noise
-from kmfc_spark.spark.shards import Shared, by_shard, join, take
+from kmfc_spark.spark.shards import Shared, by_shard, combined, join, summed, take
 
 # Every task holds all holdings. Beyond this many entries for each of k people, the smaller counts are pooled too.
 _MOST_HOLDINGS = 8_000_000
@@ -112,8 +112,8 @@ def _pairs(own: SortedList, order: Array, totals: Array, columns: CountedColumns
     paired = min(int(np.count_nonzero(totals)), _MOST_PAIRED, people)
     scales = [columns.facts.listed[column] for column in columns.facts.mixed]
     widths, totals = np.array([len(scale.cell_keys) for scale in scales]), totals[order[:paired]]
-    count = partial(_count_pairs, share(np.argsort(order).astype(np.int32)), paired, share(columns.mixed_cells), widths)
-    true, keys = np.sum(own.rows.collect(count), axis=0, dtype=np.int64), own.item_keys[order[:paired]]
+    count = partial(_count_pairs, share(np.argsort(order).astype(np.int32)), paired, columns.mixed_cells, widths)
+    true, keys = combined(own.rows, count, summed), own.item_keys[order[:paired]]
     errors = [noise.normal(f"pairs {own.name}", np.minimum.outer(keys, keys), np.maximum.outer(keys, keys))]
     errors += [noise.normal(f"list {own.name} by {scale.name}", keys[:, None], scale.cell_keys) for scale in scales]
     # One person moves an item's row by their number of items, as they do a mixing table by their degree.

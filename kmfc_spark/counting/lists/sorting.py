@@ -97,7 +97,7 @@ def _sort_list(graph: PackedGraph, packed: PackedList, splits: list[Split] | Non
     share, is_named, least = graph.engine.share, packed.items.counts[:-1] >= k, least_group_size(k)
     items, longest = packed.items.texts.filter(is_named), longest_kept(packed.lengths, k)
     keys, codes = label_keys(items), np.where(is_named, np.cumsum(is_named) - 1, -1).astype(np.int32)
-    rows = packed.rows.map(partial(_trim, _Trimming(share(codes), share(keys), share(graph.hashes), longest, noise)))
+    rows = packed.rows.map(partial(_trim, _Trimming(share(codes), share(keys), graph.hashes, longest, noise)))
     if not splits:
         part = min(1.0, _SAMPLE_PEOPLE / graph.node_count, _SAMPLE_ENTRIES / max(packed.lengths.sum(), 1))
         lengths, held = join(rows.collect(partial(_sample, part)))

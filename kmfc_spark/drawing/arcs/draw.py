@@ -147,24 +147,26 @@ def _weighed(facts: WeightFacts, cells: Shared, chance: Chance, shard: int, part
     return weigh(arcs, _is_returned(arcs).astype(np.int32), agree, facts, chance.generator("weights", shard))
 
 
-def _goal(drawn: DrawnEdges, ways: Array, facts: ArcFacts, cells: Array, effort: float) -> Goal:
+def _goal(drawn: DrawnEdges, ways: Array, facts: ArcFacts, effort: float) -> Goal:
     share, labelled = (
         drawn.edges.engine.share,
-        zip([drawn.groups, *cells.T], [facts.by_group, *facts.by_column], strict=False),
+        zip([drawn.groups, *drawn.cells.value.T], [facts.by_group, *facts.by_column], strict=False),
     )
-    tables = [Table(share(labels[drawn.order]), *map(share, known)) for labels, known in labelled if len(known.keys)]
+    tables = [
+        Table(share(labels[drawn.order.value].astype(np.int32)), *map(share, known))
+        for labels, known in labelled
+        if len(known.keys)
+    ]
     sweeps = max(_LEAST_SWEEPS, _SWEEPS * np.sqrt(min(1.0, _EDGES_FOR_ALL_SWEEPS / max(ways.sum() / 2, 1))))
     return Goal(share(ways), ways.sum(axis=0) / max(ways.sum(), 1), tables, max(round(sweeps * effort), 1))
 
 
-def draw_arcs(
-    drawn: DrawnEdges, sizes: Array, facts: ArcFacts, cells: Array, chance: Chance, effort: float
-) -> DrawnArcs:
-    """No loops or repeats, and one out-degree and one in-degree in each cluster. `cells` is as for `draw_edges`."""
-    share, sizes, order = drawn.edges.engine.share, sizes.astype(np.int64), drawn.order
+def draw_arcs(drawn: DrawnEdges, sizes: Array, facts: ArcFacts, chance: Chance, effort: float) -> DrawnArcs:
+    """No loops or repeats, and one out-degree and one in-degree in each cluster."""
+    share, sizes, order = drawn.edges.engine.share, sizes.astype(np.int64), drawn.order.value
     owners = np.repeat(np.arange(len(sizes)), sizes)[order]
     ways = whole_ways(facts.shares, drawn.degrees, sizes, chance.generator("ways"))
-    goal, degrees = _goal(drawn, ways[owners].astype(np.int32), facts, cells, effort), degrees_of(ways)
+    goal, degrees = _goal(drawn, ways[owners].astype(np.int32), facts, effort), degrees_of(ways)
     regions = _Regions(even_cuts(drawn.degrees[owners] + 1, drawn.groups[order], drawn.edges.count))
     turned = partial(_send_turned, goal, share(np.argsort(order).astype(np.int32)), regions, chance)
     by_head = drawn.edges.exchange(regions.size, turned).map(partial(_received, goal, regions, chance))
@@ -180,9 +182,9 @@ def draw_arcs(
         if number:
             degrees = np.maximum(degrees - -(-(lacking << number // _PATIENCE) // sizes[:, None]), 0)
         by_head = _by_end(arcs.map(_marked), regions, IN)
-    nodes = share(order)
+    nodes = drawn.order
     arcs = arcs.map(lambda _, own: nodes.value[own])
     if facts.weights is None:
         return DrawnArcs(arcs.map(lambda _, own: Edges(own, np.zeros(0), np.zeros(0), np.zeros(0))), degrees)
     pairs = arcs.exchange(arcs.count, partial(_send_pairs, arcs.count))
-    return DrawnArcs(pairs.map(partial(_weighed, facts.weights, share(cells), chance)), degrees)
+    return DrawnArcs(pairs.map(partial(_weighed, facts.weights, drawn.cells, chance)), degrees)

@@ -9,10 +9,18 @@ import numpy as np
 
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
-from kmfc_spark.arrays.runs import offsets_of
-from kmfc_spark.arrays.typed import Int32s
+from kmfc_spark.arrays.runs import offsets_of, order_by_label
+from kmfc_spark.arrays.typed import ByteMatrix, Int32s
 from kmfc_spark.degrees.targets import lower_targets
-from kmfc_spark.drawing.edges.goals import Mixed, coefficient_goals, degree_scores, mixing_goals
+from kmfc_spark.drawing.edges.goals import (
+    Corners,
+    Mixed,
+    Spread,
+    add_mixed,
+    coefficient_goals,
+    count_corners,
+    mixing_goals,
+)
 from kmfc_spark.drawing.edges.layout import Layout, in_drawing_order, lay_out
 from kmfc_spark.drawing.edges.placing import complete_cliques, fit_into_parts, place_nodes
 from kmfc_spark.drawing.edges.quotas import Quotas, excess_shares, set_quotas
@@ -20,8 +28,8 @@ from kmfc_spark.drawing.edges.shaping import Goals, Nodes, mixed, mixing_account
 from kmfc_spark.drawing.edges.weights import Edges, weigh
 from kmfc_spark.drawing.edges.wiring import Ends, Wired, deal_ends, match_ends
 from kmfc_spark.facts.clusters import ClusterFacts
-from kmfc_spark.facts.links import LinkFacts, WeightFacts, degree_band_of, levels_of
-from kmfc_spark.spark.shards import Engine, Shards, join
+from kmfc_spark.facts.links import GroupLinks, LinkFacts, WeightFacts, degree_band_of, levels_of
+from kmfc_spark.spark.shards import Engine, Shards, Shared, join
 
 Value = TypeVar("Value")
 
@@ -34,8 +42,9 @@ _PATIENCE = 3
 class DrawnEdges(NamedTuple):
     edges: Shards[Edges]  # lazy: the search runs each time that they are read, unless they are kept
     degrees: Array  # by cluster
-    order: Array  # the nodes, group by group and region by region
+    order: Shared  # the nodes, group by group and region by region
     groups: Array  # by node: the group that it was drawn in, as the facts number it
+    cells: Shared  # (nodes, columns)
 
 
 class _Sent(Generic[Value]):
@@ -51,14 +60,22 @@ class _Sent(Generic[Value]):
 
 
 class _Plan(NamedTuple):
-    """The first four are by place."""
+    """What every task needs."""
 
-    nodes: Array
-    degrees: Array
-    scores: Array
-    cells: Array  # the last column is the degree band
-    widths: Array  # by column: its number of cells
-    layout: Layout
+    nodes: Shared  # by place
+    degrees: Shared  # by node
+    cells: Shared  # (nodes, columns)
+    degree_bands: Array
+    spread: Spread
+    widths: Array  # by column, the degree band being the last: its number of cells
+    layout: _Sent[Layout]
+
+    def describe(self, places: Array, region: int) -> Nodes:
+        nodes, layout = self.nodes.value[places], self.layout.value
+        degrees, groups = self.degrees.value[nodes], layout.groups_at(places)
+        cells = np.column_stack((self.cells.value[nodes], degree_band_of(degrees, self.degree_bands)))
+        is_own = layout.regions[groups] == region
+        return Nodes(degrees, self.spread.scores(degrees), cells, groups, layout.communities[groups], is_own)
 
 
 class _Report(NamedTuple):
@@ -67,23 +84,23 @@ class _Report(NamedTuple):
 
 
 def _deal(
-    sent: _Sent[_Plan], quotas: _Sent[Quotas], levels: Array, chance: Chance, region: int, _: None
+    plan: _Plan, quotas: _Sent[Quotas], levels: Array, chance: Chance, region: int, _: None
 ) -> Iterator[tuple[int, Ends]]:
-    plan = sent.value
-    return deal_ends(plan.layout, quotas.value, plan.degrees, plan.cells[:, -1], levels, chance.given(region), region)
+    layout = plan.layout.value
+    degrees = plan.degrees.value[plan.nodes.value[layout.places_in(region)]]
+    bands = degree_band_of(degrees, plan.degree_bands)
+    return deal_ends(layout, quotas.value, degrees, bands, levels, chance.given(region), region)
 
 
-def _match(
-    sent: _Sent[_Plan], bundle: float, chance: Chance, region: int, received: list[Ends]
-) -> tuple[Wired, _Report]:
-    plan = sent.value
-    wired, unmet = match_ends(plan.layout, received, bundle, chance.given(region), region)
-    accounts = mixing_accounts(wired.edges, plan.cells[wired.places], plan.scores[wired.places], plan.widths)
-    return wired, _Report(plan.nodes[unmet], mixed(wired.edges, accounts))
+def _match(plan: _Plan, bundle: float, chance: Chance, region: int, received: list[Ends]) -> tuple[Wired, _Report]:
+    wired, unmet = match_ends(plan.layout.value, received, bundle, chance.given(region), region)
+    nodes = plan.describe(wired.places, region)
+    accounts = mixing_accounts(wired.edges, nodes.cells, nodes.scores, plan.widths)
+    return wired, _Report(plan.nodes.value[unmet], mixed(wired.edges, accounts))
 
 
 def _finish(
-    sent: _Sent[_Plan],
+    plan: _Plan,
     goals: _Sent[Goals],
     weights: WeightFacts | None,
     sweeps: int,
@@ -91,62 +108,90 @@ def _finish(
     region: int,
     wired: Wired,
 ) -> Edges:
-    plan, places, wanted, chance = sent.value, wired.places, goals.value, chance.given(region)
-    layout, groups, cells = plan.layout, plan.layout.groups_at(places), plan.cells[places]
-    own = layout.regions[groups] == region
-    nodes = Nodes(plan.degrees[places], plan.scores[places], cells, groups, layout.communities[groups], own)
-    wanted = wanted._replace(coefficients=wanted.coefficients[places])
-    edges = shape(wired.edges, nodes, plan.widths, wanted, sweeps, chance)
-    ends = plan.nodes[places][edges]
+    nodes, chance = plan.describe(wired.places, region), chance.given(region)
+    edges = shape(wired.edges, nodes, plan.widths, goals.value, sweeps, chance)
+    ends = plan.nodes.value[wired.places][edges]
     if weights is None:
         return Edges(ends, np.zeros(0), np.zeros(0), np.zeros(0))
-    agree = np.equal(*cells[edges.T, weights.column]) & (weights.column >= 0)
-    levels = levels_of(groups[edges[:, 0]], groups[edges[:, 1]], layout.communities)
+    agree = np.equal(*nodes.cells[edges.T, weights.column]) & (weights.column >= 0)
+    levels = levels_of(nodes.groups[edges[:, 0]], nodes.groups[edges[:, 1]], plan.layout.value.communities)
     return weigh(ends, levels, agree, weights, chance.generator("weights"))
 
 
-def _wire(
-    engine: Engine, sent: _Sent[_Plan], quotas: Quotas, levels: Array, regions: int, chance: Chance
-) -> tuple[Shards[Wired], list[_Report]]:
-    dealt = engine.spread(regions).exchange(regions, partial(_deal, sent, _Sent(engine, quotas), levels, chance))
-    return dealt.keep(partial(_match, sent, quotas.bundle[0], chance))
+def _as_vector(_: int, own: Array) -> Int32s:
+    return own
+
+
+def _as_matrix(_: int, own: Array) -> ByteMatrix:
+    return own
+
+
+def _place(
+    clusters: ClusterFacts, cells: Shards[Array], links: LinkFacts, numbers: Array, parts: Array, chance: Chance
+) -> tuple[Array, Shared]:
+    """Each node's group, by the groups' `numbers`; and the cells, which the driver then need not keep."""
+    assert clusters.groups is not None
+    by_node = join(cells.collect(_as_matrix))
+    groups = numbers[join(clusters.groups.collect(_as_vector))]
+    place_nodes(groups, clusters, parts, by_node, links.mixing[:-1], chance)
+    return groups, cells.engine.share(by_node)
+
+
+def _beyond_the_limit(groups: Array, targets: Array, sizes: Array, links: GroupLinks, parts: Array) -> Array:
+    """By cluster: the ends that it must give up, so that no pair of groups is too densely linked."""
+    excess = excess_shares(links, lay_out(groups, np.repeat(targets, sizes), links.communities, parts))
+    shares = np.add.reduceat(excess.astype(np.float32)[groups], offsets_of(sizes)[:-1])
+    return np.rint(shares * targets / sizes).astype(np.int64) * sizes
+
+
+def _settle(
+    engine: Engine, groups: Array, targets: Array, sizes: Array, links: LinkFacts, parts: Array
+) -> tuple[Layout, Shared, Corners]:
+    """Move the nodes whose degrees do not fit their groups. Gives their layout, their degrees and their corners."""
+    degrees, communities = np.repeat(targets, sizes), links.groups.communities
+    complete_cliques(groups, degrees, links, parts)
+    fit_into_parts(groups, degrees, sizes, parts)
+    bands = degree_band_of(np.arange(targets.max() + 1), links.degree_bands)
+    shape = len(links.triangles.by_community), len(links.degree_bands)
+    corners = count_corners(groups, degrees, communities, bands, shape)
+    return lay_out(groups, degrees, communities, parts), engine.share(degrees), corners
+
+
+def _worst_lacks(unmet: Array, sizes: Array) -> Array:
+    """By cluster: the most ends that one of its nodes lacks."""
+    (nodes, counts), worst = np.unique(unmet, return_counts=True), np.zeros(len(sizes), np.int64)
+    np.maximum.at(worst, np.searchsorted(offsets_of(sizes), nodes, "right") - 1, counts)
+    return worst
 
 
 def draw_edges(
-    engine: Engine, clusters: ClusterFacts, links: LinkFacts, cells: Array, chance: Chance, effort: float
+    clusters: ClusterFacts, links: LinkFacts, cells: Shards[Array], chance: Chance, effort: float
 ) -> DrawnEdges:
     """A simple graph in which all nodes of a cluster have one degree. `cells` (nodes, columns) is as in the facts."""
-    sizes, cells = clusters.sizes.astype(np.int64), cells.astype(np.int16, copy=False)
-    owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    widths = np.array([len(table.ends) for table in links.mixing])
+    engine, sizes, widths = cells.engine, clusters.sizes, np.array([len(table.ends) for table in links.mixing])
     between, numbers, parts = in_drawing_order(links.groups)
-    placed = place_nodes(clusters._replace(groups=numbers[clusters.groups]), parts, cells, links.mixing[:-1], chance)
-    targets = np.minimum(clusters.degrees, len(owners) - 1).astype(np.int64)
-    excess = excess_shares(between, lay_out(placed, targets[owners], between.communities, parts)[0])
-    lacking = np.rint(np.bincount(owners, excess[placed]) * targets / sizes).astype(np.int64) * sizes
+    links = links._replace(groups=between)
+    groups, shared_cells = _place(clusters, cells, links, numbers, parts, chance)
+    targets = np.minimum(clusters.degrees, len(groups) - 1).astype(np.int32)
+    targets = lower_targets(targets, sizes, _beyond_the_limit(groups, targets, sizes, between, parts))
     # Degrees only fall, so this comes to an end. Nearly always the first attempt succeeds.
     for attempt in itertools.count():
-        targets, luck = lower_targets(targets, sizes, lacking), chance.given("attempt", attempt)
-        degrees = targets[owners].astype(np.int32)
-        groups = complete_cliques(placed, degrees, links._replace(groups=between), parts)
-        groups = fit_into_parts(groups, degrees, sizes, parts)
-        layout, nodes = lay_out(groups, degrees, between.communities, parts)
-        degrees, bands = degrees[nodes], degree_band_of(degrees[nodes], links.degree_bands)
-        plan = _Plan(nodes, degrees, degree_scores(degrees), np.column_stack((cells[nodes], bands)), widths, layout)
-        sent, quotas = _Sent(engine, plan), set_quotas(between, layout, links.triangles.embedded, luck)
-        wired, reports = _wire(engine, sent, quotas, links.levels, layout.region_count, luck)
+        layout, degrees, corners = _settle(engine, groups, targets, sizes, links, parts)
+        luck, spread = chance.given("attempt", attempt), Spread.of(np.bincount(targets, sizes))
+        quotas = set_quotas(between, layout, links.triangles.embedded, luck)
+        nodes = engine.share(order_by_label(groups, len(parts))[0])
+        plan = _Plan(nodes, degrees, shared_cells, links.degree_bands, spread, widths, _Sent(engine, layout))
+        deal = partial(_deal, plan, _Sent(engine, quotas), links.levels, luck)
+        dealt = engine.spread(layout.region_count).exchange(layout.region_count, deal)
+        wired, reports = dealt.keep(partial(_match, plan, quotas.bundle[0], luck))
         unmet = join([report.unmet for report in reports])
         if len(unmet) == 0:
             break
         wired.free()
         # A cluster can go no higher than its worst-off node. A failed edge is charged to both its ends, hence the half.
-        worst = np.maximum.reduceat(np.bincount(unmet, minlength=len(owners)), offsets_of(sizes)[:-1])
-        lacking = (worst + 1) // 2 * sizes << attempt // _PATIENCE
-    goals = Goals(
-        coefficient_goals(links.triangles, degrees, bands, np.repeat(layout.communities, layout.sizes)),
-        links.triangles.embedded,
-        mixing_goals(links, degrees, plan.cells, [report.mixed for report in reports]),
-    )
+        targets = lower_targets(targets, sizes, (_worst_lacks(unmet, sizes) + 1) // 2 * sizes << attempt // _PATIENCE)
+    mixing = mixing_goals(links, add_mixed([report.mixed for report in reports]))
+    goals = _Sent(engine, Goals(coefficient_goals(links.triangles, corners), links.triangles.embedded, mixing))
     sweeps = max(1, round(effort * (_SWEEPS_IF_SMALL if layout.volumes.sum() <= 2 * _SMALL_EDGES else _SWEEPS)))
-    finish = partial(_finish, sent, _Sent(engine, goals), links.weights, sweeps, luck)
-    return DrawnEdges(wired.map(finish), targets.astype(np.int32), nodes, np.argsort(numbers).astype(np.int32)[groups])
+    edges = wired.map(partial(_finish, plan, goals, links.weights, sweeps, luck))
+    return DrawnEdges(edges, targets, nodes, np.argsort(numbers).astype(np.int32)[groups], shared_cells)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmfc_spark.arrays.compiled import Array
+from kmfc_spark.arrays.compiled import Array, kernel
 from kmfc_spark.arrays.typed import Float64s
 from kmfc_spark.facts.links import LinkFacts, Mixing, Triangles
 from kmfc_spark.facts.noise import SPREAD
@@ -64,22 +64,38 @@ def _fitted(mixing: Mixing, margins: Array) -> tuple[Array, float]:
     return table, float(table.sum() * (by_chance + homophily(mixing, margins) * (1 - by_chance)))
 
 
-def degree_scores(degrees: Array) -> Array:
-    ends = max(degrees.sum(dtype=np.int64), 1)
-    apart = degrees - (degrees * degrees.astype(np.float64)).sum() / ends
-    return (apart / np.sqrt(max((apart**2 * degrees).sum() / ends, _TRACE))).astype(np.float32)
+class Spread(NamedTuple):
+    """Of the degree, over all edge ends."""
+
+    mean: float
+    deviation: float
+
+    @classmethod
+    def of(cls, people_by_degree: Array) -> "Spread":
+        degrees = np.arange(len(people_by_degree), dtype=np.float64)
+        ends = people_by_degree * degrees
+        mean = (ends * degrees).sum() / max(ends.sum(), 1)
+        return cls(mean, np.sqrt(max((ends * (degrees - mean) ** 2).sum() / max(ends.sum(), 1), _TRACE)))
+
+    def scores(self, degrees: Array) -> Array:
+        return ((degrees - self.mean) / self.deviation).astype(np.float32)
 
 
-def mixing_goals(links: LinkFacts, degrees: Array, cells: Array, regions: list[Mixed]) -> MixingGoals:
-    alike, tables, spreads = [], [], []
-    for column, facts in enumerate(links.mixing):
-        table, same = _fitted(facts, np.bincount(cells[:, column], degrees, len(facts.ends)))
+def add_mixed(regions: list[Mixed]) -> Mixed:
+    return Mixed(*(np.sum(part, axis=0) for part in zip(*regions, strict=True)))
+
+
+def mixing_goals(links: LinkFacts, wired: Mixed) -> MixingGoals:
+    alike, tables, spreads, rest = [], [], [], wired.sums[len(links.mixing) + 1 :]
+    for facts in links.mixing:
+        edges, rest = np.split(rest, [facts.ends.size])
+        edges = edges.reshape(facts.ends.shape)
+        table, same = _fitted(facts, edges.sum(axis=0) + edges.sum(axis=1))
         alike.append(same / 2)
         tables.append((np.triu(table) - np.diag(np.diag(table)) / 2).ravel())
         spreads.append(1 - _alike_by_chance(table))
-    wanted = np.concatenate((alike, [links.assortativity * degrees.sum(dtype=np.int64) / 2], *tables))
-    sums, leeways = (np.sum(part, axis=0) for part in zip(*regions, strict=True))
-    return MixingGoals(wanted - sums, sums, leeways, np.append(spreads, 1))
+    wanted = np.concatenate((alike, [links.assortativity * edges.sum()], *tables))
+    return MixingGoals(wanted - wired.sums, *wired, np.append(spreads, 1))
 
 
 def _tilted(triangles: Triangles, wedges: Array, ends: Array) -> Array:
@@ -93,23 +109,39 @@ def _tilted(triangles: Triangles, wedges: Array, ends: Array) -> Array:
     return triangles.by_degree * (1 + leverage * np.clip(tilt, -_MOST_TILT, _MOST_TILT))
 
 
-def coefficient_goals(triangles: Triangles, degrees: Array, bands: Array, communities: Array) -> Array:
-    """A clustering coefficient for each node: a factor for its degree band times one for its community."""
-    shape = (len(triangles.by_community), len(triangles.by_degree))
-    cells = communities.astype(np.int64) * shape[1] + bands
-    centres, wedges = (
-        np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
-        for weights in (degrees > 1, degrees * (degrees - 1.0))
-    )
-    nodes = np.bincount(communities, minlength=shape[0])
+class Corners(NamedTuple):
+    """Nodes as corners of triangles. The matrices are (communities, degree bands)."""
+
+    centres: Array  # nodes with two neighbours or more
+    wedges: Array
+    nodes: Array  # by community
+    ends: Array  # by degree band
+
+
+@kernel
+def count_corners(groups: Array, degrees: Array, communities: Array, bands: Array, shape: tuple[int, int]) -> Corners:
+    """`groups` and `degrees` are by node, `communities` by group and `bands` by degree."""
+    corners = Corners(np.zeros(shape), np.zeros(shape), np.zeros(shape[0]), np.zeros(shape[1]))
+    for node, degree in enumerate(degrees):
+        community, band = communities[groups[node]], bands[degree]
+        corners.centres[community, band] += degree > 1
+        corners.wedges[community, band] += degree * (degree - 1.0)
+        corners.nodes[community] += 1
+        corners.ends[band] += degree
+    return corners
+
+
+def coefficient_goals(triangles: Triangles, corners: Corners) -> Array:
+    """A clustering coefficient by community and degree band: a factor for the one times a factor for the other."""
+    centres, wedges, nodes, ends = corners
     by_community, by_degrees_alone = triangles.by_community * nodes, (centres * triangles.by_degree).sum(axis=1)
     # What noise can explain of a community's difference is ignored: too high a goal is missed, and too low a one met.
     by_degrees_alone *= by_community.sum() / max(by_degrees_alone.sum(), _TRACE)
     doubt = 2 * SPREAD * triangles.by_community
     by_community = np.clip(by_degrees_alone, by_community - doubt, by_community + doubt)
-    table, by_degree = np.ones(shape), _tilted(triangles, wedges.sum(axis=0), np.bincount(bands, degrees, shape[1]))
+    table, by_degree = np.ones(centres.shape), _tilted(triangles, wedges.sum(axis=0), ends)
     for _ in range(_FITTING_ROUNDS):
         table *= by_degree * wedges.sum(axis=0) / np.maximum((table * wedges).sum(axis=0), _TRACE)
         table *= (by_community / np.maximum((table * centres).sum(axis=1), _TRACE))[:, None]
         table = np.minimum(table, 1)
-    return (table.ravel()[cells] * (degrees > 1)).astype(np.float32)
+    return table.astype(np.float32)

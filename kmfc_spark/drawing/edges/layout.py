@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from kmfc_spark.arrays.compiled import Array
-from kmfc_spark.arrays.runs import even_cuts, order_by_label, run_starts
+from kmfc_spark.arrays.runs import even_cuts, offsets_of, run_starts, sums_by_label
 from kmfc_spark.facts.links import GroupLinks
 from kmfc_spark.spark.sizing import shard_count
 
@@ -40,6 +40,10 @@ class Layout(NamedTuple):
     def groups_in(self, region: int) -> slice:
         return slice(*np.searchsorted(self.regions, [region, region + 1]).tolist())
 
+    def places_in(self, region: int) -> slice:
+        own = self.groups_in(region)
+        return slice(self.offsets[own.start], self.offsets[own.stop])
+
     def groups_at(self, places: Array) -> Array:
         return (np.searchsorted(self.offsets, places, side="right") - 1).astype(np.int32)
 
@@ -65,11 +69,11 @@ def in_drawing_order(links: GroupLinks) -> tuple[GroupLinks, Array, Array]:
     return ordered, numbers, parts[order]
 
 
-def lay_out(groups: Array, degrees: Array, communities: Array, parts: Array) -> tuple[Layout, Array]:
-    """The layout of nodes with these groups and degrees, and the node at each place."""
-    nodes, offsets = order_by_label(groups, len(communities))
-    volumes = np.bincount(groups, degrees, len(communities)).astype(np.int64)
+def lay_out(groups: Array, degrees: Array, communities: Array, parts: Array) -> Layout:
+    """Of nodes with these groups and degrees."""
+    offsets = offsets_of(sums_by_label(groups, len(communities)))
+    volumes = sums_by_label(groups, len(communities), degrees)
     cuts = even_cuts(volumes, communities, shard_count(int(volumes.sum())))
     regions = np.repeat(np.arange(len(cuts) - 1, dtype=np.int32), np.diff(cuts))
     districts = np.append(0, np.cumsum((np.diff(communities) != 0) | (np.diff(regions) != 0))).astype(np.int32)
-    return Layout(offsets, volumes, communities, districts, parts, regions), nodes
+    return Layout(offsets, volumes, communities, districts, parts, regions)

@@ -20,6 +20,8 @@ _FITTING_ROUNDS = 12
 _TRACE = 1e-3
 # The bundles of two sides do not line up, so about half as many edges end up between the same two groups.
 _LARGEST_BUNDLE = 16
+# In a larger pool each pair of communities gets several edges, so that the driver holds nothing by edge.
+_MOST_PAIRS_OF_A_POOL = 500_000
 
 
 class Quotas(NamedTuple):
@@ -92,18 +94,17 @@ def _allot(wanted: PairCounts, spare: Array, generator: np.random.Generator) -> 
     return PairCounts(pairs[counts > 0], counts[counts > 0])
 
 
-def _matched_in_pools(links: GroupLinks, far: Array, generator: np.random.Generator) -> Array:
-    """Pairs of communities, one for each edge of the last pools. `far` is each community's pooled ends."""
+def _matched_in_pools(links: GroupLinks, far: Array, generator: np.random.Generator) -> PairCounts:
+    """Random pairs of communities for the edges of the last pools. `far` is each community's pooled ends."""
     left = np.maximum(far - _ends(*links.between_communities, len(far)), _TRACE) * (far > 0)
     members = np.flatnonzero((links.pools >= 0) & (left > 0))
-    pools = links.pools[members]
-    counts = _rounded(
-        2 * links.pool_counts[pools] * left[members] / np.bincount(pools, left[members])[pools], generator
-    )
-    ends = generator.permutation(np.repeat(members, counts))
+    pools, edges_each = links.pools[members], np.ceil(links.pool_counts / _MOST_PAIRS_OF_A_POOL).clip(1)
+    wanted = 2 * (links.pool_counts / edges_each)[pools] * left[members] / np.bincount(pools, left[members])[pools]
+    ends = generator.permutation(np.repeat(members, _rounded(wanted, generator)))
     ends = ends[np.argsort(links.pools[ends], kind="stable")]
     pairs = ends[: len(ends) // 2 * 2].reshape(-1, 2)
-    return pairs[(links.pools[pairs[:, 0]] == links.pools[pairs[:, 1]]) & (pairs[:, 0] != pairs[:, 1])]
+    pairs = pairs[(links.pools[pairs[:, 0]] == links.pools[pairs[:, 1]]) & (pairs[:, 0] != pairs[:, 1])]
+    return PairCounts(pairs, edges_each[links.pools[pairs[:, 0]]])
 
 
 def _between_districts(
@@ -117,9 +118,9 @@ def _between_districts(
         return coo_array((shares, (communities, np.arange(len(ends)))), (count, len(ends))).tocsr()
 
     last = _matched_in_pools(links, np.bincount(layout.communities, links.ends[:, FAR], count), generator)
-    pairs = np.concatenate((links.between_communities.pairs, last))
+    pairs = np.concatenate((links.between_communities.pairs, last.pairs))
     counts, totals = (
-        np.append(links.between_communities.counts, np.ones(len(last))),
+        np.append(links.between_communities.counts, last.counts),
         np.bincount(communities, far, count),
     )
     for _ in range(_FITTING_ROUNDS):

@@ -56,7 +56,7 @@ class Nodes(NamedTuple):
 
 
 class Goals(NamedTuple):
-    coefficients: Array  # by node
+    coefficients: Array  # (communities, degree bands)
     embedded: Array  # by community
     mixing: MixingGoals
 
@@ -115,7 +115,8 @@ def _open_triangles(nodes: Nodes, coefficients: Array, triangles: Array) -> tupl
     Triangles at other regions' nodes are booked here, in place of those that other regions close at this one's.
     """
     wedges, ends = nodes.degrees * (nodes.degrees - 1.0) / 2, nodes.degrees * nodes.own
-    shares, goals = (wedges > 0) / np.maximum(wedges, 1), coefficients * nodes.own
+    shares = (wedges > 0) / np.maximum(wedges, 1)
+    goals = coefficients[nodes.communities, nodes.cells[:, -1]] * (nodes.own & (wedges > 0))
     bands, communities = nodes.cells[:, -1].astype(np.int32), np.unique(nodes.communities, return_inverse=True)[1]
     tables, volumes = [], []
     for labels, terms, by_node in (

@@ -98,9 +98,12 @@ def _to_districts(layout: Layout, quotas: Quotas, own: slice, districts: Array, 
 def deal_ends(
     layout: Layout, quotas: Quotas, degrees: Array, bands: Array, levels: Array, chance: Chance, region: int
 ) -> Iterator[tuple[int, Ends]]:
-    """Send each end of the region's nodes to the owner of a quota. `levels` is the ends by degree band and level."""
+    """Send each end of the region's nodes to the owner of a quota.
+
+    `degrees` and `bands` are those of these nodes, and `levels` is the ends by degree band and level.
+    """
     own, (pairs, counts) = layout.groups_in(region), quotas.between_groups
-    first, last, count = layout.offsets[own.start], layout.offsets[own.stop], own.stop - own.start
+    first, count = layout.offsets[own.start], own.stop - own.start
     sides = np.flatnonzero((pairs.ravel() >= own.start) & (pairs.ravel() < own.stop))
     groups = pairs.ravel()[sides] - own.start
     pooled = layout.volumes[own] - np.bincount(groups, counts[sides // 2], count).astype(np.int64)
@@ -118,8 +121,8 @@ def deal_ends(
     dealt = np.repeat(numbers[order].astype(np.int32), amounts[order])
     borders = np.column_stack((np.zeros(len(levels)), np.cumsum(levels + 1, axis=1)))
     places = first + _deal(
-        degrees[first:last],
-        bands[first:last].astype(np.int32),
+        degrees,
+        bands.astype(np.int32),
         borders / borders[:, -1:],
         layout.offsets[own.start : own.stop + 1] - first,
         offsets_of(np.bincount(runs, amounts, len(LEVELS) * count).astype(np.int64)),

@@ -14,7 +14,7 @@ from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.runs import offsets_of
 from kmfc_spark.drawing.lists.dealing import Hands, deal
 from kmfc_spark.drawing.lists.trading import Lists, Table, trade
-from kmfc_spark.drawing.values import DrawnValues, Values, jittered
+from kmfc_spark.drawing.values import DrawnValues, jittered
 from kmfc_spark.facts.columns import ColumnFacts
 from kmfc_spark.facts.facts import Facts
 from kmfc_spark.facts.lists import LENGTH_STEPS, Holdings, ListFacts, Tastes
@@ -33,7 +33,8 @@ class DrawnNodes(NamedTuple):
 class _Drawing(NamedTuple):
     """A list's facts, with the large ones sent to each executor once."""
 
-    names: Shared  # sorted
+    letters: Shared  # the items' sorted names in UTF-8, end to end
+    name_offsets: Shared
     places: Shared  # by item: that of its name
     longest: int
     tastes: Tastes
@@ -98,16 +99,20 @@ def _draw(drawing: _Drawing, families: Array, cells: Array, widths: Array, shard
 
     owners, items = split_keys(np.sort(pair_keys(np.repeat(nodes, hands.filled), places[lists.items])))
     offsets = offsets_of(np.bincount(owners, minlength=len(nodes))).astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, pa.array(drawing.names.value, pa.string()).take(items))
+    names = pa.StringArray.from_buffers(
+        len(places), *map(pa.py_buffer, (drawing.name_offsets.value, drawing.letters.value))
+    )
+    return pa.ListArray.from_arrays(offsets, names.take(items))
 
 
 def _with_lists(drawings: list[_Drawing], columns: ColumnFacts, shard: int, own: DrawnValues) -> DrawnNodes:
     if not drawings:
         return DrawnNodes(own, [])
     scales = [columns.listed[column] for column in columns.mixed]
-    cells = np.column_stack([scale.cells[own.codes[at]] for scale, at in zip(scales, columns.mixed, strict=True)])
     widths, families = np.array([len(scale.cell_keys) for scale in scales]), own.codes[-len(drawings) :]
-    return DrawnNodes(own, [_draw(*pair, cells, widths, shard) for pair in zip(drawings, families, strict=True)])
+    return DrawnNodes(
+        own, [_draw(*pair, own.mixed_cells, widths, shard) for pair in zip(drawings, families, strict=True)]
+    )
 
 
 def _drawing(facts: Facts, own: ListFacts, chance: Chance, effort: float) -> _Drawing:
@@ -118,8 +123,10 @@ def _drawing(facts: Facts, own: ListFacts, chance: Chance, effort: float) -> _Dr
         pairs[:, : len(pairs)] = np.triu(pairs[:, : len(pairs)]) + np.triu(pairs[:, : len(pairs)], 1).T
     order, entries = np.asarray(pc.sort_indices(own.items)), max(own.tastes.entries.sum(), 1)
     sweeps = max(_LEAST_SWEEPS, _SWEEPS * np.sqrt(min(1.0, _ENTRIES_FOR_ALL_SWEEPS / entries))) * effort
+    names = own.items.take(order).cast(pa.binary()).to_pylist()
     return _Drawing(
-        names=share(own.items.take(order).to_numpy(zero_copy_only=False)),
+        letters=share(np.frombuffer(b"".join(names), np.uint8)),
+        name_offsets=share(offsets_of(np.array([len(name) for name in names])).astype(np.int32)),
         places=share(np.argsort(order).astype(np.int32)),
         longest=own.longest,
         tastes=own.tastes,
@@ -130,7 +137,7 @@ def _drawing(facts: Facts, own: ListFacts, chance: Chance, effort: float) -> _Dr
     )
 
 
-def draw_lists(facts: Facts, values: Values, chance: Chance, effort: float) -> Shards[DrawnNodes]:
+def draw_lists(facts: Facts, values: Shards[DrawnValues], chance: Chance, effort: float) -> Shards[DrawnNodes]:
     """Lazy. The last of the values' columns hold the nodes' families, one for each list."""
     drawings = [_drawing(facts, own, chance.given("list", at), effort) for at, own in enumerate(facts.lists)]
-    return values.shards.map(partial(_with_lists, drawings, facts.columns))
+    return values.map(partial(_with_lists, drawings, facts.columns))

@@ -79,7 +79,7 @@ def hold_out(whole: Side, scales: list[Scale], sample: Array, job: Job, random: 
     visible, kept = edges[~is_hidden], is_within & ~is_hidden
     degrees = np.bincount(visible[is_inside[visible[:, ::-1]]], minlength=len(sample))
 
-    hashes = graph.hashes[sample]
+    hashes = graph.hashes.value[sample]
     # The second hash serves a series alone.
     people = [hashes, hashes, pa.array(sample).cast(pa.string()), *cells]
     nodes = pa.table(people, [f"c{position}" for position in range(len(people))]).filter(is_inside)

@@ -62,7 +62,7 @@ def _release(graph: PackedGraph, held: csr_array, own: PackedList, job: Job, ran
     # Imported late, as the steps bring all of their kernels.
     from kmfc_spark.pipeline import draft_release
 
-    hashes = graph.hashes[: held.shape[0]]
+    hashes = graph.hashes.value[: held.shape[0]]
     nodes = pa.table([hashes, hashes, pa.array(hashes).cast(pa.string())], ["hash", "values", "source_id"])
     entries = pa.table({"person": np.repeat(hashes, np.diff(held.indptr)), "item": own.items.texts.take(held.indices)})
     alone = {"quasi_identifiers": (), "sensitive": (), "synthetic": (), "edges": None, "edge_rows": 0}

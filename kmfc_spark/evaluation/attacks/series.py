@@ -28,7 +28,7 @@ def attack_series(
     scales = [in_bands(aligned.scales[place], aligned.shares) for place in places]
     chosen = random.choice(aligned.people, min(len(aligned.people), MOST_TARGETS), replace=False)
     columns = zip(scales, aligned.source.columns(places), strict=True)
-    targets, truths = graph.hashes[chosen], [_true_codes(scale, values[chosen]) for scale, values in columns]
+    targets, truths = graph.hashes.value[chosen], [_true_codes(scale, values[chosen]) for scale, values in columns]
     intersections = [linkage.Intersection(targets) for _ in truths]
     # Pairs of the chances with the series and with one release, for each guess at a known value.
     subtracted: list[Array] = [np.zeros((2, 0))]

@@ -68,12 +68,18 @@ def field_for(source: Source, pick: int, column: str, name: str, role: Role) -> 
     if storage == "float" and role == "date" and not unit:
         return None
     if storage == "text" or (role == "date" and storage != "date"):
-        trimmed = f"btrim(string({column}), {_literal(_SPACES)})"
-        storage, column = "text", column if source.is_text else f"if({trimmed} = '', null, {trimmed})"
+        storage, column = "text", column if source.is_text else _trimmed(f"string({column})")
     missing = source.table.missing
     words = _setting(source, missing, pick) if isinstance(missing, Mapping) else missing
     field = Field(name, role, storage, column, words or ())
     return field._replace(sql=_from_epoch(field.cell(), unit)) if unit and storage == "text" else field
+
+
+def _trimmed(text: str) -> str:
+    """Null if blank. btrim takes microseconds for a cell, so one with plain characters at both ends is spared it."""
+    has_plain_ends = f"ascii({text}) between 33 and 126 and ascii(substr({text}, -1)) between 33 and 126"
+    trimmed = f"btrim({text}, {_literal(_SPACES)})"
+    return f"case when {has_plain_ends} then {text} when {trimmed} != '' then {trimmed} end"
 
 
 def _storage(data_type: types.DataType, role: Role) -> Storage | None:

@@ -37,7 +37,7 @@ def searched(case, **options):
     data = packed(case)
     rules = rules_for(data.columns, case.job.privacy)
     found = find_clusters(data.graph, data.columns, rules, case.job, Chance(b""), lambda _: nullcontext(), **options)
-    return np.split(input_rows(data)[found.people], np.cumsum(found.sizes)[:-1]), found
+    return np.split(input_rows(data)[found.collect_people()], np.cumsum(found.sizes)[:-1]), found
 
 
 def forecast_of(case):

@@ -13,7 +13,6 @@ from kmfc_spark.drawing.edges.network import count_triangles
 from kmfc_spark.drawing.edges.untangling import untangle
 from kmfc_spark.facts.clusters import ClusterFacts
 from kmfc_spark.graph.groups import find_groups
-from kmfc_spark.spark.in_memory import MemoryEngine
 from tests.networks import (
     CHANCE,
     K,
@@ -21,6 +20,7 @@ from tests.networks import (
     cut_into_shards,
     drawn,
     facts_of,
+    in_one_shard,
     louvain_modularity,
     packed,
     social_edges,
@@ -173,8 +173,8 @@ def test_nodes_may_differ_from_the_people_of_their_groups():
     graph, _ = packed(2000, social_edges())
     groups, cells = find_groups(graph, K, CHANCE), np.zeros((2000, 0), np.int16)
     lying_in = np.sort((groups.of_person // 3 * 3)[:1800].reshape(300, 6)).ravel()
-    clusters = ClusterFacts(np.full(300, 6), np.arange(300) % 30, lying_in)
-    result = draw_edges(MemoryEngine(), clusters, facts_of(graph, groups, cells), cells[:1800], CHANCE, 1.0)
+    clusters = ClusterFacts(np.full(300, 6), np.arange(300) % 30, in_one_shard(lying_in))
+    result = draw_edges(clusters, facts_of(graph, groups, cells), in_one_shard(cells[:1800]), CHANCE, 1.0)
     published = igraph.Graph(1800, values_of(result.edges).ends)
     assert published.is_simple()
     assert published.degree() == np.repeat(clusters.degrees, 6).tolist()

@@ -64,7 +64,7 @@ def test_options_that_would_stop_or_crash_the_users_java_are_left_out(archive, m
 def test_a_spark_with_its_own_settings_gets_no_collector_and_no_archive(archive, monkeypatch):
     archive.touch()
     monkeypatch.setenv("SPARK_CONF_DIR", "/etc/spark")
-    assert jvm.options(math.inf, []) == jvm.OPTIMIZE_LATE
+    assert jvm.options(math.inf, []) == jvm.FOR_LARGE_INPUT
 
 
 @pytest.mark.parametrize(
