@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+# Two processes take whole files in turn, the slow end-to-end ones first.
+IN_PARALLEL := -n 2 --dist loadfile --no-loadscope-reorder
 
 .DEFAULT_GOAL := help
 .PHONY: help demo test test-unit test-kills test-platforms lint format install java s3-server wheel clean
@@ -18,7 +20,7 @@ demo: install ## Generate a small graph in demo/, anonymize it and verify the re
 	$(BIN)/kmfc verify demo/release
 
 test: install $(VENV)/.dev $(VENV)/.spark35 ## Run the tests; ARGS go to pytest
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(IN_PARALLEL) $(ARGS)
 
 test-unit: $(VENV)/.dev ## Run the tests that need no Java
 	$(BIN)/python -m pytest tests/unit $(ARGS)

@@ -54,7 +54,7 @@ class Timing(NamedTuple):
 def _follow(output: IO[str], lines: list[str], steps: list[Step]) -> None:
     for line in output:
         lines.append(line)
-        if found := re.fullmatch(r"[\d:]{8} \[\d+/\d+\] (.+)\n", line):
+        if found := re.fullmatch(r"[\d:]{8} \[\d+/\d+\] (\w+)\n", line):
             steps.append(Step(found[1], time.time()))
 
 

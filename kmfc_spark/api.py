@@ -13,7 +13,7 @@ from kmfc_spark.errors import JobError
 from kmfc_spark.job import job_from_dict, load_job
 from kmfc_spark.job.settings import Job
 from kmfc_spark.series import erasure
-from kmfc_spark.spark.progress import Progress
+from kmfc_spark.spark.progress import Progress, passes_of
 from kmfc_spark.storage import files
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def anonymize(
     """
     tables = _tables(nodes, edges, graph)
     settings = _as_job(job, tables, output=output, private=private, overrides=overrides)
-    with closing(Progress(pipeline.STEPS, None if quiet else sys.stderr)) as progress:
+    with closing(Progress(pipeline.STEPS, None if quiet else sys.stderr, look=passes_of(spark))) as progress:
         return pipeline.anonymize(spark, settings, progress, *tables, trial=trial, new_series=new_series)
 
 

@@ -27,6 +27,7 @@ from kmfc_spark.series.newcomers import cluster_newcomers
 from kmfc_spark.series.past import State, recall, tastes_of
 from kmfc_spark.series.position import read_state
 from kmfc_spark.series.rows import cluster_rows
+from kmfc_spark.spark import workers
 from kmfc_spark.spark.progress import Progress
 from kmfc_spark.storage import files
 from kmfc_spark.storage.record import InputRecord
@@ -46,7 +47,7 @@ def anonymize(
 ) -> Result:
     step = progress.step
     with open_attempt(spark, job, progress, trial=trial, new_series=new_series) as attempt, ExitStack() as held:
-        with step("read"):
+        with step("read"), workers.starting(spark, __name__):
             snapshot = held.enter_context(read_snapshot(spark, job, nodes, edges))
         progress.note_dropped(snapshot.dropped_columns)
         earlier = attempt.follow(snapshot)

@@ -5,12 +5,13 @@ import pytest
 def spark():
     """One session for the whole run. A test leaves its settings and cache as it found them."""
     from kmfc_spark.evaluation import jar
+    from kmfc_spark.spark.jvm import SMALL_INPUT_BYTES
     from kmfc_spark.spark.session import start_session
 
     # The files in conf/ turn encryption on, and PySpark then broadcasts in another way.
-    session = start_session(
-        {"spark.driver.memory": "3g", "spark.io.encryption.enabled": "true", **jar.spark_settings()}, master="local[2]"
-    )
+    settings = {"spark.driver.memory": "3g", "spark.io.encryption.enabled": "true", **jar.spark_settings()}
+    # Java is tuned as for a small input, and Spark's expressions are compiled as for a large one.
+    session = start_session(settings, master="local[2]", input_bytes=SMALL_INPUT_BYTES)
     yield session
     session.stop()
 

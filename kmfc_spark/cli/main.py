@@ -9,6 +9,8 @@ import traceback
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,14 +73,14 @@ def _leave_status(path: str, outcome: Outcome, session: Session) -> None:
 
 def _anonymize(options: Namespace, session: Session) -> str:
     job = _job(options)
-    spark = session.start(job, reads=job.input_paths)
+    spark = session.start(job, reads=job.input_paths, meanwhile=partial(import_module, "kmfc_spark.pipeline"))
     from tqdm.contrib.logging import logging_redirect_tqdm
 
     from kmfc_spark import pipeline
-    from kmfc_spark.spark.progress import Progress
+    from kmfc_spark.spark.progress import Progress, passes_of
 
     # Each Spark job bears its step's name in the web UI and the event log.
-    progress = Progress(pipeline.STEPS, sys.stderr, spark.sparkContext.setJobDescription)
+    progress = Progress(pipeline.STEPS, sys.stderr, spark.sparkContext.setJobDescription, passes_of(spark))
     with closing(progress), logging_redirect_tqdm([LOG]):
         result = pipeline.anonymize(spark, job, progress, trial=options.trial, new_series=options.new_series)
     # This command loads nearly every class that the others do.

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
@@ -27,8 +28,14 @@ class Session:
         self._held = ExitStack()
         self._spill = ""
 
-    def start(self, job: Job | None = None, jars: Sequence[str] = (), reads: Sequence[str | None] = ()) -> SparkSession:
-        """`reads` has the paths whose size tells how much the JVM will have to do."""
+    def start(
+        self,
+        job: Job | None = None,
+        jars: Sequence[str] = (),
+        reads: Sequence[str | None] = (),
+        meanwhile: Callable[[], object] = lambda: None,
+    ) -> SparkSession:
+        """`reads` has the paths whose size tells how much the JVM will have to do. `meanwhile` runs as it starts."""
         from kmfc_spark.spark import jvm
         from kmfc_spark.spark.session import start_session
         from kmfc_spark.spark.waiting import watched
@@ -44,8 +51,10 @@ class Session:
             scratch = private / SCRATCH
         self._spill = self._held.enter_context(spill_folder(scratch))
         size = jvm.input_size(reads)
-        self.spark = start_session(settings, spill=self._spill, input_bytes=size, verbose=self._options.verbose)
-        self._held.callback(_stop, self.spark)
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(meanwhile)
+            self.spark = start_session(settings, spill=self._spill, input_bytes=size, verbose=self._options.verbose)
+            self._held.callback(_stop, self.spark)
         stop_cleanly_on_signals()
         if not jvm.is_local_master(str(self.spark.sparkContext.master)):
             self._held.enter_context(watched(self.spark.sparkContext))

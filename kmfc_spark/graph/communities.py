@@ -11,7 +11,7 @@ from kmfc_spark.arrays.chance import random_state
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.runs import add_by_label, renumber
 from kmfc_spark.arrays.typed import Float32s, Int32s, Int64s
-from kmfc_spark.graph.louvain import best_communities, coarse_rows, community_links, louvain
+from kmfc_spark.graph.louvain import best_communities, coarse_rows, community_links, louvain, thinned
 from kmfc_spark.graph.pack import PackedGraph
 from kmfc_spark.spark.shards import Shards, Shared, join
 from kmfc_spark.spark.sizing import shard_count
@@ -22,6 +22,8 @@ _LATER_LEVELS = (0.3, 0.2, 0.1)
 _REFINING = (0.0, 0.0)
 # A level that keeps this share of its nodes is not worth another exchange.
 _STUCK_SHARE = 0.9
+# A sample of so many of a community's edge ends shows where it belongs. The last sweeps see every edge again.
+_ENOUGH_LINKS = 64
 
 
 class Communities(NamedTuple):
@@ -63,12 +65,15 @@ def _sweeps(graph: Shards[Rows], strengths: Array, labels: Array, hesitations: t
     labels[:] = renumber(labels)
 
 
-def _coarsen(graph: Shards[Rows], labels: Array, entries: int) -> tuple[Shards[Rows], int]:
+def _coarsen(graph: Shards[Rows], labels: Array, volumes: Array, entries: int, seed: int) -> tuple[Shards[Rows], int]:
     """The graph of communities, and its number of entries."""
-    communities, count, shared = int(labels.max()) + 1, shard_count(entries // 2), graph.engine.share(labels)
+    shared, shared_volumes, communities = graph.engine.share(labels), graph.engine.share(volumes), len(volumes)
+    # About half of the entries lie inside communities.
+    count = shard_count(min(entries, int(np.minimum(volumes, _ENOUGH_LINKS).sum(dtype=np.int64))) // 2)
     bounds = np.arange(count + 1) * communities // count
 
     def route(_: int, rows: Rows) -> Iterator[tuple[int, _Links]]:
+        rows = thinned(rows, shared.value, shared_volumes.value, _ENOUGH_LINKS, seed)
         keys, weights = community_links(rows, shared.value, communities)
         cuts = np.searchsorted(keys >> 32, bounds[1:-1])
         return enumerate(map(_Links, np.split(keys, cuts), np.split(weights, cuts)))
@@ -96,7 +101,7 @@ def _detect(graph: Shards[Rows], strengths: Array, entries: int, hesitations: tu
     volumes = _volumes(labels, strengths)
     if np.count_nonzero(volumes) >= _STUCK_SHARE * np.count_nonzero(strengths):
         return Levels(labels.copy(), labels)
-    coarse, entries = _coarsen(graph, labels, entries)
+    coarse, entries = _coarsen(graph, labels, volumes, entries, seed)
     above = _detect(coarse, volumes, entries, _LATER_LEVELS, seed + len(hesitations))
     coarse.free()
     return Levels(above.coarse[labels], labels)

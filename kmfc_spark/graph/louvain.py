@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kmfc_spark.arrays.adjacency import Rows, pair_keys, row_nodes, rows_from_keys
-from kmfc_spark.arrays.chance import permutation, random_state, uniform
+from kmfc_spark.arrays.chance import permutation, random_state, scramble, uniform
 from kmfc_spark.arrays.compiled import Array, fused, kernel, wide
 from kmfc_spark.arrays.runs import order_by_label, renumber
 
@@ -92,6 +92,29 @@ def best_communities(rows: Rows, labels: Array, volumes: Array, total: float, he
         if uniform(state) > hesitation:
             best[row] = _best_community(rows, row, labels, volumes, total, links)[0]
     return best
+
+
+@kernel
+def thinned(rows: Rows, labels: Array, volumes: Array, enough: int, seed: int) -> Rows:
+    """A sample of the links between communities that leaves each about `enough`, weighted to stand for all.
+
+    Both ends of a link draw the same lot. Links inside a community become one loop at each node.
+    """
+    offsets, count = np.zeros_like(rows.offsets), 0
+    neighbours, weights = np.empty(len(rows.neighbours), np.int32), np.empty(len(rows.neighbours))
+    for row in range(len(offsets) - 1):
+        node, inside = rows.first + row, 0.0
+        for entry in range(rows.offsets[row], rows.offsets[row + 1]):
+            other, weight = wide(rows.neighbours[entry]), rows.weights[entry] if len(rows.weights) else 1.0
+            stands_for = max(weight, min(volumes[labels[node]], volumes[labels[other]]) / enough)
+            lot = (scramble(seed ^ (min(node, other) << 32 | max(node, other))) >> np.uint64(40)) / 2**24
+            is_inside = labels[node] == labels[other]
+            neighbours[count], weights[count], inside = other, stands_for, inside + weight * is_inside
+            count += (lot * stands_for < weight) & (not is_inside)
+        if inside:
+            neighbours[count], weights[count], count = node, inside, count + 1
+        offsets[row + 1] = count
+    return Rows(rows.first, offsets, neighbours[:count], weights[:count])
 
 
 @kernel

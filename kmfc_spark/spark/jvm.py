@@ -23,14 +23,17 @@ from kmfc_spark.job.locations import is_local, local_path
 
 SMALL_INPUT_BYTES = 32 << 20
 QUICK_COMPILER = ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m"]
+# With less, Java collects the whole heap several times as it loads Spark.
+_ROOM_FOR_CLASSES = "-XX:MetaspaceSize=256m"
 # Java's quick compiler alone, the serial collector unless the user names another, and room to start without it.
 _FOR_SMALL_INPUT = [
     "-XX:+NeverActAsServerClassMachine",
     *QUICK_COMPILER,
     "-XX:NewSize=300m",
-    "-XX:MetaspaceSize=256m",
+    _ROOM_FOR_CLASSES,
 ]
 FOR_LARGE_INPUT = [
+    _ROOM_FOR_CLASSES,
     # Arrow would check its bounds, and for a null, at every cell that Spark copies. Spark has done both.
     "-Darrow.enable_unsafe_memory_access=true",
     "-Darrow.enable_null_check_for_get=false",

@@ -1,12 +1,17 @@
-"""Lowers what a reused Python worker pays between tasks, which is most of what a short task costs."""
+"""Lowers what a Python worker pays before and between tasks, which is most of what a short task costs."""
 
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 from zipimport import zipimporter
 
 _modules_frozen = 0
+# A small input, whose run this shortens, keeps no more of them busy.
+_MOST_STARTED = 4
 
 
 @contextmanager
@@ -24,3 +29,22 @@ def task() -> Iterator[None]:
         _modules_frozen = len(sys.modules)
         gc.collect()
         gc.freeze()
+
+
+@contextmanager
+def starting(spark: Any, module: str) -> Iterator[None]:
+    """Meanwhile a local Spark starts its Python workers, and they import `module`. Any fault is left to a real task."""
+
+    def load(batches: Iterable[Any]) -> Iterator[Any]:
+        with task():
+            import_module(module)
+            yield from batches
+
+    def start() -> None:
+        if spark.sparkContext.master.partition("[")[0] == "local":
+            count = min(spark.sparkContext.defaultParallelism, _MOST_STARTED)
+            spark.range(0, count, 1, count).mapInArrow(load, "id long").collect()
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(start)
+        yield

@@ -150,7 +150,7 @@ def _settle(
     """Move the nodes whose degrees do not fit their groups. Gives their layout, their degrees and their corners."""
     degrees, communities = np.repeat(targets, sizes), links.groups.communities
     complete_cliques(groups, degrees, links, parts)
-    fit_into_parts(groups, degrees, sizes, parts)
+    fit_into_parts(groups, degrees, sizes, links.groups, parts)
     bands = degree_band_of(np.arange(targets.max() + 1), links.degree_bands)
     shape = len(links.triangles.by_community), len(links.degree_bands)
     corners = count_corners(groups, degrees, communities, bands, shape)

@@ -10,7 +10,7 @@ from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.runs import offsets_of, ranks_in_runs, sums_by_label
 from kmfc_spark.drawing.edges.goals import homophily
 from kmfc_spark.facts.clusters import ClusterFacts
-from kmfc_spark.facts.links import LinkFacts, Mixing
+from kmfc_spark.facts.links import GroupLinks, LinkFacts, Mixing
 
 # Cells share this many counters in each group, which keeps the table to some bytes a node.
 _COUNTERS, _MOST_CELLS = 64, 256
@@ -166,7 +166,7 @@ def _join_roomier_mates(groups: Array, degrees: Array, sizes: Array, rooms: Arra
         for group in groups[first : first + size]:
             roomiest = group if rooms[group] > rooms[roomiest] else roomiest
         for node in range(first, first + size):
-            if degrees[node] > 2 * rooms[groups[node]]:
+            if degrees[node] > 2 * rooms[groups[node]] and rooms[roomiest] > rooms[groups[node]]:
                 groups[node] = roomiest
         first += size
 
@@ -184,13 +184,17 @@ def _least_odd_nodes(groups: Array, degrees: Array, parts: Array) -> Array:
     return least[is_odd]
 
 
-def fit_into_parts(groups: Array, degrees: Array, sizes: Array, parts: Array) -> None:
+def fit_into_parts(groups: Array, degrees: Array, sizes: Array, links: GroupLinks, parts: Array) -> None:
     """Move a few nodes in `groups`, so that each part (by group) can hold its nodes' edges without one that leaves it.
 
-    A node whose degree is far beyond its part's size joins the cluster mate in the largest part. And since a part's
-    ends must be even in number, odd parts pair up, and one hands the other its least node of odd degree.
+    A node whose degree is far beyond its part's size joins the cluster mate in the largest part. A group of which the
+    facts know no edge has no room at all. And since a part's ends must be even in number, odd parts pair up, and one
+    hands the other its least node of odd degree.
     """
-    _join_roomier_mates(groups, degrees, sizes, np.bincount(parts, sums_by_label(groups, len(parts)))[parts])
+    is_linked = links.ends.any(axis=1) | (np.bincount(parts)[parts] > 1)
+    _join_roomier_mates(
+        groups, degrees, sizes, np.bincount(parts, sums_by_label(groups, len(parts)))[parts] * is_linked
+    )
     least = _least_odd_nodes(groups, degrees, parts)
     givers, takers = least[np.argsort(degrees[least], kind="stable")].reshape(2, -1)
     groups[givers] = groups[takers]

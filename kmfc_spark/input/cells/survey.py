@@ -76,14 +76,16 @@ def _survey(rows: DataFrame, fields: Sequence[Field], source: Source) -> Survey:
     for slot, field in enumerate(fields):
         if template := sorter(field, source):
             alike[template].append(slot)
-    slots, arrays = [], [f"array({Form.RECORD})"]
+    slots, arrays, found = [], [f"array({Form.RECORD})"], Survey(rows, fields, {}, [{} for _ in fields], 0)
     for template, group in alike.items():
         slots += group
-        cells = [fields[slot].cell() for slot in group]
-        if len(fields) > _MOST_COMPILED_COLUMNS or any(len(cell) > len(template) for cell in cells):
-            arrays.append(f"transform(array({', '.join(cells)}), cell -> {template.replace('{x}', 'cell')})")
+        if len(fields) > _MOST_COMPILED_COLUMNS:
+            cells = ", ".join(fields[slot].cell() for slot in group)
+            arrays.append(f"transform(array({cells}), cell -> {template.replace('{x}', 'cell')})")
         else:
-            arrays.append(f"array({', '.join(template.replace('{x}', cell) for cell in cells)})")
+            # As a column of its own, a cell is worked out once however many tests name it.
+            rows = rows.selectExpr("*", *(f"{fields[slot].cell()} as cell{slot}" for slot in group))
+            arrays.append(f"array({', '.join(template.replace('{x}', f'cell{slot}') for slot in group)})")
 
     is_located = "file" in rows.columns
     ids = [f"xxhash64({field.sql}) as id" for field in fields if field.role == "node id"]
@@ -91,7 +93,6 @@ def _survey(rows: DataFrame, fields: Sequence[Field], source: Source) -> Survey:
     forms = rows.selectExpr(each, *ids, *["file", "line"] * is_located).where("form != 0")
     measures = ["count(*)", "count(distinct if(position = 0, id, null))" if ids else "count(1)"]
     measures += ["min(struct(file, line))", "size(collect_set(file))"] * is_located
-    found = Survey(rows, fields, {}, [{} for _ in fields], 0)
     for position, form, count, distinct, *place in (
         forms.groupBy("position", "form").agg(*map(F.expr, measures)).collect()
     ):

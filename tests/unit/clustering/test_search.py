@@ -137,7 +137,7 @@ def test_the_pack_runs_by_default_and_a_series_reuses_its_prices(many_shards):
     among = np.arange(0, 600, 2)
     _, later = searched(mixed_case(), among=among, prices=prices)
     assert (later.figures["wolves"]["prices"], later.prices, later.edited_cells) == (None, prices, 0)
-    assert sorted(later.people) == among.tolist()
+    assert sorted(later.collect_people()) == among.tolist()
     assert later.figures["loss"]["columns"]["age"] < first.figures["loss"]["columns"]["age"]
 
 
@@ -167,7 +167,7 @@ def test_an_outlier_changes_no_loss():
     plain, with_outlier = (
         searched(make_case(500, quasi={"income": cells, "age": ages}, search=QUICK))[1] for cells in (incomes, extreme)
     )
-    assert with_outlier.people.tolist() == plain.people.tolist()
+    assert with_outlier.collect_people().tolist() == plain.collect_people().tolist()
     assert with_outlier.figures["loss"] == plain.figures["loss"]
 
 
