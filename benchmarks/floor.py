@@ -1,9 +1,9 @@
 """The floor: the least that any Spark job must do to publish a graph. Speed is stated in multiples of its time.
 
-It reads both tables of a graph that `kmfc generate` made, makes the edges simple, counts degrees, replaces the ids,
+It reads both Parquet tables of a job, makes the edges simple, counts degrees, replaces the ids,
 and writes both tables sorted. It anonymizes nothing.
 
-    python benchmarks/floor.py DIR OUT
+    python benchmarks/floor.py JOB OUT
 """
 
 import argparse
@@ -11,13 +11,16 @@ import argparse
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
+from kmfc_spark.job import load_job
+from kmfc_spark.job.settings import Job
 from kmfc_spark.spark import jvm
 from kmfc_spark.spark.session import start_session
 
 
-def run_floor(spark: SparkSession, directory: str, output: str) -> None:
-    nodes = spark.read.parquet(f"{directory}/nodes")
-    edges = spark.read.parquet(f"{directory}/edges").where(F.col("src") != F.col("dst"))
+def run_floor(spark: SparkSession, job: Job, output: str) -> None:
+    nodes = spark.read.parquet(job.nodes.path).withColumnRenamed(job.nodes.id, "id")
+    edges = spark.read.parquet(job.edges.path).select(job.edges.source, job.edges.target).toDF("src", "dst")
+    edges = edges.where(F.col("src") != F.col("dst"))
     simple = edges.select(F.least("src", "dst").alias("a"), F.greatest("src", "dst").alias("b")).distinct().cache()
     degrees = simple.select(F.explode(F.array("a", "b")).alias("id")).groupBy("id").agg(F.count("*").alias("degree"))
 
@@ -34,11 +37,11 @@ def run_floor(spark: SparkSession, directory: str, output: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("directory", help="a folder that `kmfc generate` wrote")
+    parser.add_argument("job")
     parser.add_argument("output", help="a folder that does not exist yet")
     parser.add_argument("--tuned", action="store_true", help="tune Java as the `kmfc` command does")
     arguments = parser.parse_args()
-    size = jvm.input_size([f"{arguments.directory}/{table}" for table in ("nodes", "edges")])
-    session = start_session(input_bytes=size if arguments.tuned else None)
-    run_floor(session, arguments.directory, arguments.output)
+    job = load_job(arguments.job, needs_output=False)
+    session = start_session(input_bytes=jvm.input_size(job.input_paths) if arguments.tuned else None)
+    run_floor(session, job, arguments.output)
     session.stop()

@@ -9,14 +9,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-FEATURES = ("default", "edit", "table", "edges", "weighted", "wide", "hub", "long-ids", "k100", "many-values")
+FEATURES = (
+    "default",
+    "edit",
+    "table",
+    "edges",
+    "weighted",
+    "directed",
+    "hub",
+    "long-ids",
+    "many-values",
+    "k100",
+    "k1000",
+)
+# With 1,000 more columns, as synthetic ones or as quasi-identifiers.
+WIDE_FEATURES = ("wide-synthetic", "wide")
 WIDE_COLUMNS, MANY_VALUES = 1000, 1000
 
 
-def generated(work: Path, nodes: int) -> Path:
-    folder = work / str(nodes)
+def generated(work: Path, nodes: int, mean_degree: int = 20) -> Path:
+    folder = work / f"{nodes}-{mean_degree}"
     if not (folder / "job.toml").exists():
-        subprocess.run([sys.executable, "-m", "kmfc_spark", "generate", folder, "--nodes", str(nodes)], check=True)
+        size = ["--nodes", str(nodes), "--mean-degree", str(mean_degree)]
+        subprocess.run([sys.executable, "-m", "kmfc_spark", "generate", folder, *size], check=True)
     return folder
 
 
@@ -26,7 +41,7 @@ def _replaced(table: pa.Table, **columns: pa.Array) -> pa.Table:
 
 def _tables(graph: Path, feature: str) -> dict[str, pa.Table]:
     """The tables that the feature changes."""
-    if feature not in ("weighted", "wide", "hub", "long-ids", "many-values"):
+    if feature not in (*WIDE_FEATURES, "weighted", "hub", "long-ids", "many-values"):
         return {}
     nodes, edges, generator = pq.read_table(graph / "nodes"), pq.read_table(graph / "edges"), np.random.default_rng(0)
 
@@ -35,7 +50,7 @@ def _tables(graph: Path, feature: str) -> dict[str, pa.Table]:
 
     if feature == "weighted":
         return {"edges": _replaced(edges, weight=generator.zipf(2.0, len(edges)).astype(float))}
-    if feature == "wide":
+    if feature in WIDE_FEATURES:
         shares = generator.random(WIDE_COLUMNS) ** 4
         flags = {f"flag{at}": (generator.random(len(nodes)) < share).astype(np.int8) for at, share in enumerate(shares)}
         return {"nodes": _replaced(nodes, **flags)}
@@ -65,7 +80,10 @@ def job_for(graph: Path, feature: str) -> Path:
         "edges": text[:nodes] + text[edges:privacy] + '[privacy]\nk = 10\nstructure = "edit"\n',
         "weighted": text.replace("[edges]", '[edges]\nweight = "weight"'),
         "wide": text.replace("[nodes.quasi_identifiers]", '[nodes.quasi_identifiers]\n"flag*" = "categorical"'),
+        "wide-synthetic": text.replace("[edges]", '[nodes.synthetic]\n"flag*" = "categorical"\n\n[edges]'),
+        "directed": text.replace("[edges]", '[edges]\ndirection = "directed"'),
         "k100": text.replace("k = 6", "k = 100"),
+        "k1000": text.replace("k = 6", "k = 1000"),
     }
     job.write_text(variants.get(feature, text))
     return job

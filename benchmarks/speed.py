@@ -23,7 +23,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.processes import KMFC, ROOT, SUBMIT, conf
-from benchmarks.shapes import FEATURES, generated, job_for
+from benchmarks.shapes import FEATURES, WIDE_FEATURES, generated, job_for
 from benchmarks.standalone import standalone_cluster
 from benchmarks.stopwatch import Command, Timing, timed
 
@@ -101,13 +101,16 @@ def with_extras(
 
 
 def runs(arguments: argparse.Namespace) -> Iterator[tuple[str, Timing]]:
-    graph, scratch = generated(arguments.work, arguments.nodes), arguments.work.resolve() / "scratch"
+    graph, scratch = (
+        generated(arguments.work, arguments.nodes, arguments.mean_degree),
+        arguments.work.resolve() / "scratch",
+    )
     jobs = {str(job): job for job in arguments.job} or {name: job_for(graph, name) for name in arguments.features}
-    timer = partial(timed, log_events=arguments.by_step)
+    timer, first = partial(timed, log_events=arguments.by_step), next(iter(jobs.values()))
     for repeat in range(arguments.repeats):
         for floor in arguments.floors:
             shutil.rmtree(scratch, ignore_errors=True)
-            yield floor, timer([sys.executable, ROOT / "benchmarks/floor.py", graph, scratch, *FLOORS[floor]])
+            yield floor, timer([sys.executable, ROOT / "benchmarks/floor.py", first, scratch, *FLOORS[floor]])
         if arguments.peer:
             yield "peer", timed(shlex.split(arguments.peer))
         for name, job in jobs.items():
@@ -133,10 +136,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path)
     parser.add_argument("--nodes", type=int, default=5000)
+    parser.add_argument("--mean-degree", type=int, default=20)
     parser.add_argument("--job", type=Path, nargs="+", default=[], help="time these jobs in place of the features")
-    parser.add_argument("--features", nargs="+", choices=FEATURES, default=list(FEATURES))
+    parser.add_argument("--features", nargs="+", choices=FEATURES + WIDE_FEATURES, default=list(FEATURES))
     parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=["command"])
-    parser.add_argument("--floors", nargs="*", choices=FLOORS, default=["floor"], help="ratios are to the first")
+    parser.add_argument("--floors", nargs="*", choices=FLOORS, default=["tuned-floor"], help="of the first job")
     parser.add_argument("--also", nargs="+", choices=["verify", "evaluate", "later"], default=[], help="once a job")
     parser.add_argument("--by-step", action="store_true", help="log Spark's events, and print each step's costs")
     parser.add_argument("--repeats", type=int, default=3)

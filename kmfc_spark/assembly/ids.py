@@ -9,9 +9,8 @@ from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.runs import offsets_of
 from kmfc_spark.arrays.typed import Int32s
-from kmfc_spark.series.entries import Entries
 from kmfc_spark.series.ledger import NONE
-from kmfc_spark.series.membership import Membership, node_people
+from kmfc_spark.series.membership import Membership, Seats, node_people
 from kmfc_spark.spark.shards import Shared, join
 
 
@@ -27,7 +26,7 @@ class _Nodes(NamedTuple):
     people: Int32s
 
 
-def _draw(bounds: Array, chance: Chance, shard: int, own: Entries) -> _Nodes:
+def _draw(bounds: Array, chance: Chance, shard: int, own: Seats) -> _Nodes:
     people = node_people(shard, own)
     return _Nodes(bounds[shard] + chance.permutation(len(people), "ids", shard), people)
 
@@ -35,7 +34,7 @@ def _draw(bounds: Array, chance: Chance, shard: int, own: Entries) -> _Nodes:
 def draw_ids(membership: Membership, people: int, chance: Chance) -> tuple[Ids, list[Array]]:
     """The ids; and for each shard of rows, its nodes' people."""
     share, bounds = membership.entries.engine.share, offsets_of(membership.sizes)[membership.places.bounds]
-    shards = membership.entries.collect(partial(_draw, bounds, chance))
+    shards = membership.entries.part(Seats).collect(partial(_draw, bounds, chance))
     nodes = share(join([own.ids for own in shards]))
     # Stand-ins write to the last place.
     by_person = np.full(people + 1, NONE, np.int32)

@@ -19,7 +19,7 @@ from kmfc_spark.drawing.lists.draw import DrawnNodes
 from kmfc_spark.facts.columns import ColumnFacts, Scale
 from kmfc_spark.facts.facts import Facts
 from kmfc_spark.graph.pack import PackedGraph
-from kmfc_spark.graph.people import Attributes
+from kmfc_spark.graph.people import SourceIds
 from kmfc_spark.spark.shards import Shards, Shared, by_shard, join, take
 
 if TYPE_CHECKING:
@@ -78,11 +78,11 @@ def node_table(facts: Facts, values: Shards[DrawnNodes], ids: Ids) -> DataFrame:
 def mapping_table(graph: PackedGraph, ids: Ids) -> DataFrame:
     bounds, by_person = graph.bounds, ids.people
 
-    def columns(shard: int, people: Attributes) -> list[pa.Array]:
+    def columns(shard: int, people: SourceIds) -> list[pa.Array]:
         own = by_person.value[bounds[shard] : bounds[shard + 1]]
         return [people.source_ids.filter(own >= 0), pa.array(own[own >= 0], pa.int64())]
 
-    return graph.attributes.rows(columns, pa.schema([("source_id", pa.string()), ("id", pa.int64())]))
+    return graph.attributes.part(SourceIds).rows(columns, pa.schema([("source_id", pa.string()), ("id", pa.int64())]))
 
 
 def _send_edges(

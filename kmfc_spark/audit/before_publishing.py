@@ -13,7 +13,7 @@ from pyspark.sql.types import StringType
 
 from kmfc_spark.audit import files, series, state, verifier, weights
 from kmfc_spark.audit.batches import totals
-from kmfc_spark.audit.columns import lists, ranges, sets
+from kmfc_spark.audit.columns import lists, ranges, sets, synthetic
 from kmfc_spark.audit.columns.holders import Holders, count_holders
 from kmfc_spark.audit.columns.sensitive import Measures, check_sensitive
 from kmfc_spark.audit.members import with_people
@@ -59,7 +59,7 @@ def gate(
     _check_types(release, snapshot, faults)
 
     true = files.whole_if_small(snapshot.nodes, snapshot.node_count)
-    joined = with_people(release.members(), pairs.frame, true, release.layout, release.nodes.tasks)
+    joined = with_people(release.members(), pairs.frame, true, release.layout, release.tasks)
     with verifier.by_cluster(joined, release) as members, ExitStack() as caches:
         clusters = verifier.check_clusters(members, release, faults)
         if not _is_one_to_one(clusters, pairs.rows, release, snapshot, faults):
@@ -78,6 +78,7 @@ def gate(
         measures = check_sensitive(members, tallies.domains, promise, snapshot.node_count, faults)
         if promise.columns.weights:
             _check_weights(members, release, snapshot, job, draft, faults)
+    synthetic.check_synthetic(release.nodes, release.layout.synthetic, true, promise.asked.k, faults)
     for name, entries, rows in snapshot.lists:
         lists.check_holders(release.nodes.frame, name, files.whole_if_small(entries, rows), promise.asked.k, faults)
     return replace(
@@ -91,7 +92,8 @@ def gate(
 def _check_types(release: Release, snapshot: Snapshot, faults: Faults) -> None:
     """A later release keeps the types of the rows that it carries over."""
     published, true = dict(release.nodes.frame.dtypes), dict(snapshot.nodes.dtypes)
-    for role, part, source in () if release.promise.is_later else release.layout.numbers:
+    numbers = [*release.layout.numbers, *(column for column in release.layout.synthetic if column.role.is_range)]
+    for role, part, source in () if release.promise.is_later else numbers:
         names = [
             *(() if part == "synthetic" else role.row_names),
             role.name if part == "sensitive" else role.synthetic_name,
@@ -142,7 +144,7 @@ def _check_series(
         stored = state.open_people(files.state, faults)
     others = [*([earlier.people] if earlier else []), *([state.listings(stored)] if stored else [])]
     everyone = snapshot.nodes if clusters.people < snapshot.node_count else None
-    people = series.follow_people(members, everyone, files, others, release.nodes.tasks)
+    people = series.follow_people(members, everyone, files, others, release.tasks)
     if earlier and files.earlier_manifest:
         people, clusters = cached(people), clusters._replace(frame=cached(clusters.frame))
         later = _Later(earlier, files.earlier_manifest, cached(series.moves_of(people)))

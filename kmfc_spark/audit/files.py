@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ from pyspark.sql.types import ArrayType, BooleanType, DataType, DateType, Double
 from pyspark.sql.types import StructField as Field
 from pyspark.sql.types import StructType as Schema
 
+from kmfc_spark.audit.batches import map_batches
 from kmfc_spark.audit.verdict import Faults
 from kmfc_spark.release.manifest import Promise
 from kmfc_spark.release.readme import README
@@ -49,6 +50,8 @@ _PLAIN_TYPES = {
 _MARKER_BYTES = 4
 # A task costs as much to start as some 50,000 cells do to check.
 CELLS_A_TASK = 1_000_000
+# As longs, they take 32 MB.
+_CELLS_AT_ONCE = 4_000_000
 _MISS_NO_FILE = {"ignoreCorruptFiles": False, "ignoreMissingFiles": False}
 _PART = re.compile(r"part-[\w.-]+\.parquet")
 
@@ -58,15 +61,11 @@ class Table(NamedTuple):
     rows: int
     folder: Folder
 
-    @property
-    def tasks(self) -> int:
-        return math.ceil(self.rows * len(self.frame.columns) / CELLS_A_TASK)
-
     def contents(self) -> DataFrame:
         """A row for each file, with its bytes."""
         reader = self.folder.spark.read.format("binaryFile").options(**_MISS_NO_FILE)
         files = reader.load(self.folder.pattern).select("content")
-        return files if self.tasks > 1 else files.coalesce(1)
+        return files if self.rows * len(self.frame.columns) > CELLS_A_TASK else files.coalesce(1)
 
 
 def node_columns(promise: Promise) -> Expected:
@@ -153,8 +152,22 @@ def whole_if_small(frame: DataFrame, rows: int) -> DataFrame:
 
 
 def by_key(frame: DataFrame, key: str, tasks: int) -> DataFrame:
-    """Equal keys in one partition. With the number of tasks from a `Table`, a partition always fits in memory."""
+    """Equal keys in one partition. With a task for each CELLS_A_TASK, a partition always fits in memory."""
     return frame.repartition(tasks, key) if tasks > 1 else frame.coalesce(1)
+
+
+def map_files(
+    table: Table, names: Sequence[str], function: Callable[[pa.RecordBatch], Iterable[pa.RecordBatch]], schema: str
+) -> DataFrame:
+    """`function` is given the named columns of a stretch of one file. It is quick, as no row passes through Java."""
+
+    def read(files: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        for content in files["content"]:
+            file = pq.ParquetFile(pa.BufferReader(content.as_buffer()))
+            for rows in filter(len, file.iter_batches(_CELLS_AT_ONCE // len(names), columns=names, use_threads=False)):
+                yield from function(rows.select(names))
+
+    return map_batches(table.contents(), read, schema)
 
 
 def _footer(folder: Folder, name: str) -> pq.FileMetaData:

@@ -14,10 +14,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from kmfc_spark.audit.batches import map_batches, map_partitions
-from kmfc_spark.audit.files import Table, by_key
+from kmfc_spark.audit.batches import map_partitions
+from kmfc_spark.audit.files import Table, by_key, map_files
 from kmfc_spark.audit.verdict import Faults
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 
 _RUN = "is_edges boolean, first array<bigint>, last array<bigint>, disorder bigint, backward bigint, loops bigint"
 # Their ids take 32 MB.
-EDGES_A_TASK = 2_000_000
+_EDGES_A_TASK = 2_000_000
 # Spark deals buckets to tasks by a hash, which is even only if each task gets several.
 _BUCKETS_A_TASK = 8
 
@@ -33,15 +32,10 @@ _BUCKETS_A_TASK = 8
 def _map_ids(
     table: Table, names: Sequence[str], function: Callable[..., Iterable[pa.RecordBatch]], schema: str
 ) -> DataFrame:
-    """`function` is given the named columns of a stretch of one file. A null becomes -1, which no id is."""
-
-    def read(files: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        for content in files["content"]:
-            file = pq.ParquetFile(pa.BufferReader(content.as_buffer()))
-            for rows in filter(len, file.iter_batches(EDGES_A_TASK, columns=names, use_threads=False)):
-                yield from function(*(np.asarray(rows[name].fill_null(-1)) for name in names))
-
-    return map_batches(table.contents(), read, schema)
+    """`function` is given each named column as an array. A null becomes -1, which no id is."""
+    return map_files(
+        table, names, lambda rows: function(*(np.asarray(ids.fill_null(-1)) for ids in rows.columns)), schema
+    )
 
 
 def check_order(
@@ -77,7 +71,7 @@ def _run(*columns: np.ndarray) -> Iterator[pa.RecordBatch]:
 
 def count_ends(edges: Table, directed: bool) -> DataFrame:
     """For each `id`: the `ends` of edges that it is and, if they are directed, the `tails` among those."""
-    tasks = max(math.ceil(edges.rows / EDGES_A_TASK), 1)
+    tasks = max(math.ceil(edges.rows / _EDGES_A_TASK), 1)
     deal = partial(_deal, tasks * _BUCKETS_A_TASK)
     dealt = _map_ids(edges, ["src", "dst"], deal, "bucket bigint, sources binary, targets binary")
     counted = "id bigint, ends bigint, tails bigint"

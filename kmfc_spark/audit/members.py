@@ -13,7 +13,7 @@ from pyspark.sql.functions import expr
 
 from kmfc_spark.audit.files import by_key
 from kmfc_spark.audit.verdict import Faults
-from kmfc_spark.release.manifest import POOLED, Promise, Role
+from kmfc_spark.release.manifest import Promise, Role
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -33,6 +33,8 @@ class Layout(NamedTuple):
 
     numbers: Sequence[Listed]
     texts: Sequence[Listed]
+    # In no array, as they have nothing to do with a node's cluster or its person.
+    synthetic: Sequence[Listed]
     is_format_1: bool
 
     @classmethod
@@ -40,13 +42,13 @@ class Layout(NamedTuple):
         columns, is_format_1 = promise.columns, promise.format_version == 1
         listed = [Listed(role, "row", f"q{at}") for at, role in enumerate(columns.quasi_identifiers)]
         listed += [Listed(role, "sensitive", f"s{at}") for at, role in enumerate(columns.sensitive)]
-        listed += [Listed(role, "synthetic", f"y{at}") for at, role in enumerate(columns.synthetic)]
+        synthetic = [Listed(role, "synthetic", f"y{at}") for at, role in enumerate(columns.synthetic)]
 
         def is_number(column: Listed) -> bool:
             # Format 1 has no bands, and as texts its sensitive numbers stay exact.
             return column.role.is_range and not (is_format_1 and column.part == "sensitive")
 
-        return cls(list(filter(is_number, listed)), [c for c in listed if not is_number(c)], is_format_1)
+        return cls(list(filter(is_number, listed)), [c for c in listed if not is_number(c)], synthetic, is_format_1)
 
 
 def quoted(name: str) -> str:
@@ -67,8 +69,6 @@ def converted(name: str, stored_type: str | None, wanted_type: str) -> str:
 
 def _set(column: Listed) -> str:
     name = quoted(column.role.name)
-    if column.part == "synthetic":
-        return f"array('{POOLED}')"
     if column.part == "row":
         return f"array({name})" if column.role.hierarchy else name
     # Zero has one sign, and what is not finite is missing.
@@ -93,7 +93,7 @@ def _end(name: str, role: Role, stored_type: str, if_open: str) -> str:
 def published_cells(nodes: DataFrame, layout: Layout) -> DataFrame:
     """`id`, `cluster`, the arrays, and hashes of the node's quasi-identifiers and of its sensitive values."""
     types = dict(nodes.dtypes)
-    ranges = [(role, role.row_names[0], role.row_names[1]) for role, part, _ in layout.numbers if part != "synthetic"]
+    ranges = [(role, role.row_names[0], role.row_names[1]) for role, _, _ in layout.numbers]
     of_rows = [name for role, part, _ in (*layout.numbers, *layout.texts) if part == "row" for name in role.row_names]
     # What a hash of the arrays would miss: doubles do not tell all longs apart, and xxhash64 skips a null in a set.
     longs = [quoted(name) for name in of_rows if types[name] == "bigint"]
@@ -128,9 +128,8 @@ def _sensitive_cells(layout: Layout) -> Iterator[str]:
             yield f"sets[{at}]"
 
 
-def true_cells(people: DataFrame, layout: Layout, parts: Sequence[Part]) -> DataFrame:
-    numbers = (number(c.source, c.role) for c in layout.numbers if c.part in parts and c.part != "synthetic")
-    texts = (c.source for c in layout.texts if c.part in parts)
+def true_cells(people: DataFrame, numbered: Sequence[Listed], named: Sequence[Listed]) -> DataFrame:
+    numbers, texts = (number(c.source, c.role) for c in numbered), (c.source for c in named)
     return people.selectExpr(
         "source_id", f"{_array(numbers, 'double')} AS true_numbers", f"{_array(texts, 'string')} AS true_texts"
     )
@@ -147,7 +146,7 @@ def with_degrees(cells: DataFrame, ends: DataFrame | None, tasks: int = 1) -> Da
 def with_people(cells: DataFrame, mapping: DataFrame, people: DataFrame, layout: Layout, tasks: int) -> DataFrame:
     """`person` is the hash of the source id. It is null for a node that stands for nobody of the input."""
     person = "xxhash64(source_id) AS person"
-    true = true_cells(people, layout, ["row", "sensitive"]).selectExpr(person, "true_numbers", "true_texts")
+    true = true_cells(people, layout.numbers, layout.texts).selectExpr(person, "true_numbers", "true_texts")
     once = by_key(mapping.selectExpr(person, "id"), "person", tasks).dropDuplicates(["person"])
     mapped = by_key(true, "person", tasks).join(once.hint("shuffle_hash"), "person", "inner")
     return cells.join(by_key(mapped, "id", tasks).hint("shuffle_hash"), "id", "left")

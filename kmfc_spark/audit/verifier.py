@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from kmfc_spark.audit import files, format1, weights
 from kmfc_spark.audit.batches import totals
-from kmfc_spark.audit.columns import domains, lists, ranges, sets
+from kmfc_spark.audit.columns import domains, lists, ranges, sets, synthetic
 from kmfc_spark.audit.columns.domains import Domain
 from kmfc_spark.audit.columns.holders import Holders
 from kmfc_spark.audit.columns.sensitive import Measures, check_sensitive
@@ -33,9 +33,15 @@ class Release(NamedTuple):
     nodes: Table
     edges: Table | None
 
+    @property
+    def tasks(self) -> int:
+        """For the members, among whose columns the synthetic ones are not."""
+        cells = self.nodes.rows * (len(self.nodes.frame.columns) - len(self.layout.synthetic))
+        return math.ceil(cells / files.CELLS_A_TASK)
+
     def members(self) -> DataFrame:
         """Partitioned by id where that is needed for the degrees, which also serves the gate's join."""
-        cells, tasks = published_cells(self.nodes.frame, self.layout), self.nodes.tasks
+        cells, tasks = published_cells(self.nodes.frame, self.layout), self.tasks
         if self.edges is None:
             return with_degrees(cells, None)
         return with_degrees(files.by_key(cells, "id", tasks), count_ends(self.edges, self.promise.directed), tasks)
@@ -78,6 +84,7 @@ def verify_release(
     if release is None:
         return faults.stopped()
     edges = release.edges
+    synthetic.check_synthetic(release.nodes, release.layout.synthetic, None, promise.asked.k, faults)
     with by_cluster(with_nobody(release.members()), release) as members:
         clusters = check_clusters(members, release, faults)
         members = members.selectExpr("*", "false AS is_new", "false AS is_newcomers")
@@ -115,7 +122,7 @@ def open_release(folder: Folder, promise: Promise, faults: Faults, *, is_staged:
 @contextmanager
 def by_cluster(members: DataFrame, release: Release) -> Iterator[DataFrame]:
     """Each cluster in one partition, and cached, so that no later check joins or shuffles the nodes again."""
-    cached = files.by_key(members, "cluster", release.nodes.tasks).persist()
+    cached = files.by_key(members, "cluster", release.tasks).persist()
     try:
         yield cached
     finally:

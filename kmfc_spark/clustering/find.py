@@ -48,10 +48,14 @@ class Clustering(NamedTuple):
 
     def collect_people(self) -> Array:
         """Cluster by cluster."""
-        return join(self.members.collect(_people))
+        return join(self.members.part(_People).collect(_people))
 
 
-def _people(_: int, own: Members) -> Int32s:
+class _People(NamedTuple):
+    people: Int32s
+
+
+def _people(_: int, own: _People) -> Int32s:
     return own.people
 
 

@@ -14,7 +14,7 @@ from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.runs import offsets_of
 from kmfc_spark.arrays.tables import count_tables
-from kmfc_spark.arrays.typed import ByteMatrix, Float64s, Int32s
+from kmfc_spark.arrays.typed import ByteMatrix, Float64s, Int32Matrix, Int32s
 from kmfc_spark.drawing.fit import Nodes, Tables, index_partners, start_values, sweep
 from kmfc_spark.drawing.numbers import bins_within, numbers_within
 from kmfc_spark.drawing.options import Options, options_of
@@ -41,9 +41,15 @@ class DrawnValues(NamedTuple):
     """A shard's clusters, and their nodes in turn."""
 
     rows: ClusterRows
-    codes: list[Int32s]  # by listed column
+    codes: Int32Matrix  # (listed columns, nodes)
     numbers: list[Float64s]  # by numeric or date column
     mixed_cells: ByteMatrix  # (nodes, mixed columns)
+
+
+class MixedCells(NamedTuple):
+    """A part of `DrawnValues`."""
+
+    mixed_cells: ByteMatrix
 
 
 class _Drawing(NamedTuple):
@@ -126,7 +132,7 @@ def _fit(drawing: _Drawing, goal: _Goal, shard: int, rows: ClusterRows) -> tuple
         if sweep(nodes, options, tables, _LEAVING_PRICE, state) < _SETTLED * np.count_nonzero(targets >= 1):
             break
     numbers = _numbers(drawing.columns, rows, nodes, drawing.chance.generator("numbers", shard))
-    return DrawnValues(rows, list(nodes.codes.T), numbers, nodes.cells[:, drawing.columns.mixed]), len(nodes.codes)
+    return DrawnValues(rows, nodes.codes.T, numbers, nodes.cells[:, drawing.columns.mixed]), len(nodes.codes)
 
 
 def _numbers(facts: ColumnFacts, rows: ClusterRows, nodes: Nodes, generator: np.random.Generator) -> list[Array]:
@@ -151,7 +157,9 @@ def draw_values(facts: Facts, chance: Chance, effort: float) -> Shards[DrawnValu
     rows, columns, sizes = facts.rows, facts.columns, facts.clusters.sizes
     engine, node_count = rows.engine, int(sizes.sum())
     if not columns.listed:
-        return rows.map(lambda _, own: DrawnValues(own, [], [], np.zeros((own.sizes.sum(), 0), np.uint8)))
+        return rows.map(
+            lambda _, own: DrawnValues(own, np.zeros((0, 0), np.int32), [], np.zeros((own.sizes.sum(), 0), np.uint8))
+        )
     assert columns.degree.histogram is not None
     degree_cells = columns.degree.cells[columns.degree.histogram.bins.of(facts.clusters.degrees)]
     drawing = _Drawing(columns, engine.share(degree_cells), engine.share(facts.is_old), chance)

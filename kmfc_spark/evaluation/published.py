@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.typed import Int64Matrix, Texts
 from kmfc_spark.graph.pack import PackedGraph
-from kmfc_spark.graph.people import Attributes
+from kmfc_spark.graph.people import SourceIds
 from kmfc_spark.input.source import quoted
 from kmfc_spark.release.draft import Draft
 from kmfc_spark.release.manifest import Manifest, Role, Shares
@@ -43,7 +43,7 @@ def of_run(run: LatestRun) -> Published:
 def of_draft(graph: PackedGraph, draft: Draft) -> Published:
     """For a draft that the in-memory engine made from `graph`."""
     nodes: pa.Table = draft.nodes
-    people = pc.index_in(draft.mapping["source_id"], join(graph.attributes.collect(_source_ids)))
+    people = pc.index_in(draft.mapping["source_id"], join(graph.attributes.part(SourceIds).collect(_source_ids)))
     mapping = pa.table({"person": graph.hashes.value[np.asarray(people)], "id": draft.mapping["id"]})
     columns = (listed.column for listed in graph.profile.quasi_identifiers)
     roles = (Role(name=column.name, kind=column.kind, hierarchy=bool(column.hierarchy)) for column in columns)
@@ -79,5 +79,5 @@ def _received(_: int, parts: list[Int64Matrix]) -> list[Int64Matrix]:
     return parts
 
 
-def _source_ids(_: int, people: Attributes) -> Texts:
+def _source_ids(_: int, people: SourceIds) -> Texts:
     return people.source_ids

@@ -110,7 +110,7 @@ def thinned(rows: Rows, labels: Array, volumes: Array, enough: int, seed: int) -
             lot = (scramble(seed ^ (min(node, other) << 32 | max(node, other))) >> np.uint64(40)) / 2**24
             is_inside = labels[node] == labels[other]
             neighbours[count], weights[count], inside = other, stands_for, inside + weight * is_inside
-            count += (lot * stands_for < weight) & (not is_inside)
+            count += int(lot * stands_for < weight) * (1 - is_inside)
         if inside:
             neighbours[count], weights[count], count = node, inside, count + 1
         offsets[row + 1] = count

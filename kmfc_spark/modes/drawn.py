@@ -13,7 +13,7 @@ from kmfc_spark.counting.links import count_links
 from kmfc_spark.degrees.targets import balance_targets, ends_by_rank
 from kmfc_spark.drawing.edges import draw_edges
 from kmfc_spark.drawing.edges.draw import DrawnEdges
-from kmfc_spark.drawing.values import DrawnValues
+from kmfc_spark.drawing.values import DrawnValues, MixedCells
 from kmfc_spark.facts.clusters import ClusterFacts
 from kmfc_spark.facts.facts import Facts
 from kmfc_spark.graph.communities import find_communities, modularity
@@ -58,7 +58,7 @@ class DrawnMode(EdgeMode):
         return EdgeFacts(clusters, links, membership._replace(entries=entries, grouping=grouping))
 
     def make(self, facts: Facts, values: Shards[DrawnValues], membership: Membership) -> MadeEdges:
-        drawn = self._draw(facts, values.map(lambda _, own: own.mixed_cells))
+        drawn = self._draw(facts, values.part(MixedCells).map(lambda _, own: own.mixed_cells))
         return MadeEdges(drawn.edges, drawn.degrees)
 
     def _draw(self, facts: Facts, cells: Shards[Array]) -> DrawnEdges:

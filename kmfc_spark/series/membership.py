@@ -13,7 +13,7 @@ from kmfc_spark.clustering.find import Clustering
 from kmfc_spark.clustering.members import Members
 from kmfc_spark.errors import PromiseError
 from kmfc_spark.graph.pack import PackedGraph
-from kmfc_spark.graph.people import Attributes, collect_value_hashes
+from kmfc_spark.graph.people import Hashes, collect_value_hashes
 from kmfc_spark.job.settings import Privacy
 from kmfc_spark.rules.diversity import Rules, against
 from kmfc_spark.secret import Secret, Tokens
@@ -24,8 +24,8 @@ from kmfc_spark.series.retirement import retiring
 from kmfc_spark.spark.shards import Shards, Shared, by_shard, combined, join, summed, take
 from kmfc_spark.spark.sizing import shard_count
 
-# Drawing and writing a node's value costs about as much as packing this many cells.
-_COST_OF_A_VALUE = 5
+# Beside its values, drawing and writing a node costs about as much as packing this many cells.
+_CELLS_OF_A_NODE = 25
 # In the place of a cluster, for one who has an entry already.
 _ENTERED = -2
 
@@ -65,7 +65,7 @@ class Membership(NamedTuple):
 
     def collect_people(self) -> Array:
         """By node: its person's number, or NONE."""
-        return join(self.entries.collect(node_people))
+        return join(self.entries.part(Seats).collect(node_people))
 
     def collect_nodes(self, people: int) -> Array:
         """By person: their node, or NONE."""
@@ -74,7 +74,14 @@ class Membership(NamedTuple):
         return nodes[:-1]
 
 
-def node_people(_: int, own: Entries) -> Int32s:
+class Seats(NamedTuple):
+    """A part of `Entries`."""
+
+    people: Int32s
+    clusters: Int32s
+
+
+def node_people(_: int, own: Seats) -> Int32s:
     return own.people[own.clusters != NONE]
 
 
@@ -101,7 +108,7 @@ def _send_known(places: Places, _: int, own: Entries) -> Iterator[tuple[int, Ent
 
 
 def _send_new(
-    places: Places, joining: Shared, bounds: Array, tokens: Tokens, shard: int, own: Attributes
+    places: Places, joining: Shared, bounds: Array, tokens: Tokens, shard: int, own: Hashes
 ) -> Iterator[tuple[int, Entries]]:
     """Those without a cluster wait."""
     clusters = joining.value[bounds[shard] : bounds[shard + 1]]
@@ -153,15 +160,15 @@ def next_membership(
     numbers = np.full(len(known.sizes) + 1, NONE, np.int32)
     numbers[order] = np.arange(len(order))
     sizes, present, degrees, surpluses = take(known, order)
-    cells = int(sizes.sum(dtype=np.int64)) * (len(past.columns.listed) + 1)
-    count = min(shard_count(0, _COST_OF_A_VALUE * cells + graph.entry_count), len(order))
+    cells = int(sizes.sum(dtype=np.int64)) * (len(past.columns.listed) + _CELLS_OF_A_NODE)
+    count = min(shard_count(0, cells + graph.entry_count), len(order))
     places = Places(share(numbers), np.arange(count + 1) * len(order) // count)
 
     send_new = partial(_send_new, places, _joining(graph, past, found, numbers), graph.bounds, secret.tokens)
     if past.ledger is None:
-        mail, values = graph.attributes.exchange(count, send_new), None
+        mail, values = graph.attributes.part(Hashes).exchange(count, send_new), None
     else:
-        both = past.ledger.entries.meet(count, partial(_send_known, places), graph.attributes, send_new)
+        both = past.ledger.entries.meet(count, partial(_send_known, places), graph.attributes.part(Hashes), send_new)
         mail, values = both.map(lambda _, inbox: [*inbox[0], *inbox[1]]), share(collect_value_hashes(graph.attributes))
     entries, summaries = mail.keep(partial(_match, secret.matching, graph.shared_degrees, values, secret.tokens))
 

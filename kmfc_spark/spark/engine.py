@@ -8,8 +8,8 @@ from __future__ import annotations
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any, Generic, NamedTuple, cast, get_args
 
 import numpy as np
@@ -20,7 +20,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.spark import workers
 from kmfc_spark.spark.payloads import codec_of, returned_by, routed_by
-from kmfc_spark.spark.shards import Other, Payload, Second, Shards, Shared, Value
+from kmfc_spark.spark.shards import Other, Payload, Second, Shards, Shared, Value, part_of
 from kmfc_spark.spark.sharing import shared
 
 # Rows are routed in pieces of this size: large enough for NumPy, and small beside a worker's memory.
@@ -208,8 +208,15 @@ class SparkShards(Generic[Value]):
         if beneath > _DEEPEST_CACHE and self.engine.scratch is not None:
             frame, beneath = self.engine.written_out(frame).repartition(self.count, "lane"), 1
         frame = self.engine.cached(frame)
-        shards = SparkShards(self.engine, frame, packets, lambda _, inbox: inbox[0][0], self.count, beneath)
+        shards = SparkShards(self.engine, frame, packets, _kept, self.count, beneath)
         return shards, _summaries(frame, summary_kind)
+
+    def part(self, kind: Any) -> Shards[Any]:
+        if self.work is not _kept:
+            return self.map(partial(part_of, kind))
+        fields = ", ".join(f"payload.`{name}`" for name in kind._fields)
+        frame = self.frame.selectExpr("shard", "lane", "sender", f"struct({fields}) AS payload")
+        return replace(self, frame=frame, packets=self.packets._replace(kinds=(kind,)))
 
     def free(self) -> None:
         self.frame.unpersist()
@@ -222,6 +229,10 @@ class SparkShards(Generic[Value]):
             return list(pa.Table.from_arrays(list(function(shard, value)), schema=plain).to_batches())
 
         return self._run(emit, plain).toDF(*schema.names)
+
+
+def _kept(_: int, inbox: list[list[Any]]) -> Any:
+    return inbox[0][0]
 
 
 def _pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar, get_args
 
 import pyarrow as pa
 
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.spark.payloads import codec_of, returned_by, routed_by
-from kmfc_spark.spark.shards import Engine, Other, Payload, Second, Shards, Shared, Value
+from kmfc_spark.spark.shards import Engine, Other, Payload, Second, Shards, Shared, Value, part_of
 
 
 class _Here(NamedTuple):
@@ -99,6 +100,9 @@ class MemoryShards(Generic[Value]):
         results = self._results(function)
         kept = MemoryEngine().delivered(self.count, kept_kind, enumerate(kept for kept, _ in results))
         return kept.map(lambda _, only: only[0]), [_through_arrow(summary_kind, summary) for _, summary in results]
+
+    def part(self, kind: type[Payload]) -> Shards[Payload]:
+        return self.map(partial(part_of, kind))
 
     def free(self) -> None:
         pass

@@ -70,6 +70,9 @@ class Shards(Protocol[Held]):
     def keep(self, function: Callable[[int, Held], tuple[Payload, Second]]) -> tuple[Shards[Payload], list[Second]]:
         """Cache the first of what `function` returns, and collect the second."""
 
+    def part(self, kind: type[Payload]) -> Shards[Payload]:
+        """The fields of each value that the named tuple `kind` has too. Of kept shards, only those reach Python."""
+
     def free(self) -> None:
         """Drop kept shards from the cache. Using them again would compute them again."""
 
@@ -112,6 +115,10 @@ def combined(
     kind = returned_by(function)
     route.__annotations__, merge.__annotations__ = {"return": Iterator[tuple[int, kind]]}, {"return": kind}  # type: ignore[valid-type]
     return combined(shards.exchange(-(-shards.count // FAN_IN), route), merge, combine)
+
+
+def part_of(kind: Any, _: int, value: object) -> Any:
+    return kind._make(getattr(value, name) for name in kind._fields)
 
 
 def summed(arrays: list[Array]) -> Array:

@@ -48,7 +48,7 @@ class Holders(NamedTuple):
 
 
 def count_holders(people: DataFrame, layout: Layout, named_before: Mapping[str, Sequence[str]]) -> Holders:
-    true = true_cells(people, layout, ["row", "sensitive", "synthetic"])
+    true = true_cells(people, layout.numbers, layout.texts)
     # Before a plain posexplode Spark infers a filter on the array, which takes seconds where that has many columns.
     numbers = true.selectExpr("posexplode_outer(true_numbers) AS (position, number)").where("number IS NOT NULL")
     texts = true.selectExpr("posexplode_outer(true_texts) AS (position, text)").where("position IS NOT NULL")
