@@ -213,7 +213,7 @@ def _check_weights(
     assert release.edges is not None and snapshot.edges is not None and job.edges is not None
     asked, edges = release.promise.asked, release.edges.frame
     true = weights.input_edges(files.whole_if_small(snapshot.edges, snapshot.edge_rows), snapshot.nodes, job.edges)
-    weights.check_holders(weights.check_form(edges, release.promise, faults), true, asked.k, faults)
+    weights.check_holders(weights.check_form(edges, release.promise, faults), true, snapshot.edge_rows, asked.k, faults)
     if asked.structure == "edit" and draft.weights is None:
         faults.add("Weights: releases without a witness")
     elif asked.structure == "edit" and draft.weights is not None:

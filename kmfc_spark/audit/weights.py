@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 Interval = tuple[float, float]
+_SAMPLED_ROWS = 50_000
 # An open end is infinite, and one that was published as infinite is NaN, which is above every number.
 _LOW = "coalesce(weight_min + weight_min * 0, double('-inf')) AS low"
 _HIGH = "coalesce(weight_max + weight_max * 0, double('inf')) AS high"
@@ -54,11 +55,22 @@ def input_edges(rows: DataFrame, people: DataFrame, settings: Edges) -> DataFram
     return pairs.where("is_mutual") if settings.direction == "mutual" else pairs
 
 
-def check_holders(ranges: Sequence[Interval], true: DataFrame, k: int, faults: Faults) -> None:
-    """Every published end is a band's, so the input's edges between it and the next touch k people."""
+def check_holders(ranges: Sequence[Interval], true: DataFrame, rows: int, k: int, faults: Faults) -> None:
+    """Every published end is a band's, so the input's edges between it and the next touch k people.
+
+    People who are found in a sample of the edges are there, so only a band that fails in it takes a look at all.
+    """
+    stride = rows // _SAMPLED_ROWS
+    if stride < 2 or _count_thin_bands(ranges, true.where(f"pmod(a, {stride}) = 0"), k):
+        faults.add(
+            f"Rare: bands of weights whose edges touch fewer than {k} people", _count_thin_bands(ranges, true, k)
+        )
+
+
+def _count_thin_bands(ranges: Sequence[Interval], true: DataFrame, k: int) -> int:
     ends = sorted({end for interval in ranges for end in interval if math.isfinite(end)})
     if not ends:
-        return
+        return 0
     people = true.selectExpr(f"{_place('weight', ends, 0)} AS place", "explode(array(a, b)) AS person").distinct()
     # k people are as good as all, and show what several places have together.
     some = people.selectExpr("*", "row_number() OVER (PARTITION BY place ORDER BY person) AS rank").where(
@@ -75,8 +87,7 @@ def check_holders(ranges: Sequence[Interval], true: DataFrame, k: int, faults: F
     for low, next_low in zip(lows, [*lows[1:], math.inf], strict=True):
         high = min(high for own, high in ranges if own == low)
         spans.append((place(low), min(place(high), place(next_low) - 1)))
-    thin = sum(len({person for at, person in touched if first <= at <= last}) < k for first, last in spans)
-    faults.add(f"Rare: bands of weights whose edges touch fewer than {k} people", thin)
+    return sum(len({person for at, person in touched if first <= at <= last}) < k for first, last in spans)
 
 
 def _place(value: str, ends: Sequence[float], first: int) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from kmfc_spark.arrays.adjacency import Rows, find_hashes, pair_keys, rows_from_keys, split_keys
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import digest_of
-from kmfc_spark.arrays.runs import run_starts
+from kmfc_spark.arrays.runs import ranks_in_runs, run_starts
 from kmfc_spark.arrays.typed import Float64s, Int32Matrix, Int32s, Int64s
 from kmfc_spark.facts.arcs import BOTH, IN, OUT
 from kmfc_spark.graph.arcs import Arcs, Pointed, count_ways
@@ -76,6 +76,15 @@ def _route(hashes: Shared, count: int, table: pa.Table) -> Iterator[tuple[int, _
         yield shard, _Delivery(ends, Cleaning() if shard else cleaning)
 
 
+def _in_order(pairs: Array, weights: Array) -> Array:
+    """By pair. Three repeats or more go by weight too, so that both ends of an edge sum to the very same float."""
+    order = np.argsort(pairs)
+    often = np.flatnonzero(ranks_in_runs(pairs[order])[1] > 2)
+    rows = order[often]
+    order[often] = rows[np.lexsort((weights[rows], pairs[rows]))]
+    return order
+
+
 def _combined(weights: Array, starts: Array, edges: Edges) -> Array:
     repeats = np.diff(starts, append=len(weights)) if edges.combine == "mean" else 1
     return np.asarray(_COMBINE[edges.combine].reduceat(weights, starts) / repeats + 0.0) if len(weights) else weights
@@ -85,8 +94,7 @@ def _simplify(edges: Edges, bounds: Array, shard: int, parts: list[_Delivery]) -
     ends = join([part.ends for part in parts] or [_Ends(np.zeros(0, np.int64), np.zeros(0))])
     keys, weights = ends.keys.view(np.uint64), ends.weights
     if len(weights):
-        # Repeats are summed in order of weight, so that both ends of an edge get the very same float.
-        order = np.lexsort((weights, keys >> 1))
+        order = _in_order(keys >> 1, weights)
         keys, weights = keys[order], weights[order]
     else:
         keys.sort()

@@ -10,13 +10,16 @@ import numpy as np
 import pytest
 
 from kmfc_spark import audit
+from kmfc_spark.audit import weights
 from kmfc_spark.audit.batches import to_arrow
 from kmfc_spark.release.manifest import Reference, Series, Shares
 from tests.handmade import BANDS, COUNT, ILL, JANUARY, Case, assert_fails, each
 
 
 @pytest.fixture
-def case(spark, tmp_path):
+def case(spark, tmp_path, monkeypatch):
+    # As in a large input, the weights' holders are first looked for in a sample.
+    monkeypatch.setattr(weights, "_SAMPLED_ROWS", 8)
     return Case(spark, tmp_path)
 
 

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from kmfc_spark.arrays.typed import Float32Matrix, Int64s, TextLists
 from kmfc_spark.spark import engine as spark_engine
+from kmfc_spark.spark import shards as all_shards
 from kmfc_spark.spark.engine import SparkEngine
 from kmfc_spark.spark.in_memory import MemoryEngine
-from kmfc_spark.spark.shards import by_shard, join, take
+from kmfc_spark.spark.shards import by_shard, combined, join, take
 
 COUNT = 5
 
@@ -72,3 +73,30 @@ def test_spark_and_memory_agree_also_across_a_cut_lineage(spark, tmp_path, monke
         assert shards.frame.selectExpr("spark_partition_id()").distinct().count() == COUNT
         assert len(list(tmp_path.iterdir())) == 1
     assert not shards.frame.is_cached
+
+
+class Ids(NamedTuple):
+    ids: Int64s
+
+
+def ids_of(_, own) -> Int64s:
+    return own.ids
+
+
+def test_parts_of_kept_shards_are_combined_in_order_through_a_tree(spark, monkeypatch):
+    monkeypatch.setattr(all_shards, "FAN_IN", 2)
+    with closing(SparkEngine(spark)) as engine:
+        kept, _ = engine.scatter(spark.range(0, 12, 1, 3), COUNT, route).keep(in_order)
+        part = kept.part(Ids)
+        assert part.frame.schema["payload"].dataType.names == ["ids"]
+        assert combined(part, ids_of, join).tolist() == [0, 4, 8, 1, 5, 9, 2, 6, 10, 3, 7, 11]
+
+
+def test_a_lent_array_arrives_whole_whatever_its_layout(spark):
+    matrix = np.arange(300_000, dtype=np.int32).reshape(-1, 3).T
+
+    def last_row(*_) -> Int64s:
+        return lent.value[-1]
+
+    with closing(SparkEngine(spark)) as engine, engine.lend(matrix) as lent:
+        assert all(np.array_equal(row, matrix[-1]) for row in engine.spread(2).collect(last_row))

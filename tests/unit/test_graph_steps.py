@@ -10,8 +10,10 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from benchmarks.in_memory import make_case, pack_case, release
+from kmfc_spark.arrays.adjacency import row_nodes
 from kmfc_spark.clustering.degree_runs import optimal_degree_labels
 from kmfc_spark.graph.communities import find_communities
+from kmfc_spark.graph.louvain import thinned
 from kmfc_spark.job.settings import Search
 from kmfc_spark.spark import sizing
 from tests.brute_force import check_promise, clusters_of
@@ -49,6 +51,22 @@ def test_communities_are_as_good_as_louvains(sharded):
     graph = social_graph()
     found = find_communities(pack_case(make_case(2000, edges_of(graph))), 0)
     assert found.modularity == pytest.approx(louvain_modularity(graph), abs=0.03)
+
+
+def test_a_thinned_graph_of_communities_is_symmetric_and_stands_for_all_links():
+    rows, labels = pack_case(make_case(2000, edges_of(social_graph()))).rows.value_of(0), np.arange(2000) // 500
+    labels, volumes = labels.astype(np.int32), np.bincount(labels, np.diff(rows.offsets)).astype(np.uint32)
+
+    def between(own):
+        table = np.zeros((4, 4))
+        np.add.at(table, (labels[row_nodes(own)], labels[own.neighbours]), own.weights if len(own.weights) else 1)
+        return table
+
+    sample = thinned(rows, labels, volumes, 2000, 0)
+    assert len(sample.neighbours) < len(rows.neighbours) / 3
+    assert np.allclose(between(sample), between(sample).T)
+    assert np.array_equal(np.diag(between(sample)), np.diag(between(rows)))
+    assert between(sample) == pytest.approx(between(rows), rel=0.15)
 
 
 @pytest.mark.parametrize("structure", ["resample", "edit"])

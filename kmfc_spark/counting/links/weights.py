@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmfc_spark.arrays.adjacency import Rows, row_nodes
+from kmfc_spark.arrays.adjacency import Rows, pair_keys, row_nodes, split_keys
 from kmfc_spark.arrays.bands import Bands, bands_at, round_cuts
 from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.rounding import Ladder
@@ -47,10 +47,10 @@ class WeightTallies(NamedTuple):
 
 
 def _held(k: int, _: int, rows: Rows) -> _Held:
-    people = row_nodes(rows)
-    order = np.lexsort((rows.weights, people))
-    weights, starts = rows.weights[order], run_starts(people)
-    numbers, counts = np.unique(weights[np.union1d(starts, run_starts(weights))], return_counts=True)
+    numbers, ranks = np.unique(rows.weights, return_inverse=True)
+    keys = np.sort(pair_keys(row_nodes(rows), ranks))
+    people, ranks = split_keys(keys[run_starts(keys)])
+    weights, starts, counts = numbers[ranks], run_starts(people), np.bincount(ranks, minlength=len(numbers))
     if len(numbers) > _MOST_REPORTED:
         below, step = np.cumsum(counts), counts.sum() / _MOST_REPORTED
         picks, repeats = np.unique(np.searchsorted(below, np.arange(0.5, _MOST_REPORTED) * step), return_counts=True)
@@ -117,7 +117,6 @@ def weight_facts(scale: WeightScale, shards: list[WeightTallies], k: int, noise:
     best = int(np.argmax([_dependence(table) for table in tables]))
     ends = ends.reshape(count, _PLACES).sum(axis=1)
     by_band = np.maximum(ends / 2 + SPREAD * noise.normal("weight bands", band_keys[::_PLACES]), 1)
-    # Where a band rests on too few people, it gets its usual share, but no more edges than would have gone unnoticed.
     # Where a band rests on too few people it gets its usual share, but no more edges than could have gone uncounted.
     alone = tables[best].reshape(count, len(LEVELS), 2)
     usual = alone.sum(axis=1, keepdims=True) + (by_band / by_band.sum())[:, None, None]

@@ -85,11 +85,18 @@ def _survey(rows: DataFrame, fields: Sequence[Field], source: Source) -> Survey:
         else:
             # As a column of its own, a cell is worked out once however many tests name it.
             rows = rows.selectExpr("*", *(f"{fields[slot].cell()} as cell{slot}" for slot in group))
-            arrays.append(f"array({', '.join(template.replace('{x}', f'cell{slot}') for slot in group)})")
+            forms_sql = (f"{template.replace('{x}', f'cell{slot}')} as form{slot}" for slot in group)
+            rows = rows.selectExpr("*", *forms_sql)
+            arrays.append(f"array({', '.join(f'form{slot}' for slot in group)})")
 
     is_located = "file" in rows.columns
     ids = [f"xxhash64({field.sql}) as id" for field in fields if field.role == "node id"]
-    each = f"posexplode(if(fault = 0, concat({', '.join(arrays)}), array(fault))) as (position, form)"
+    of_record = f"concat({', '.join(arrays)})"
+    if len(fields) <= _MOST_COMPILED_COLUMNS:
+        # Most rows have only plain cells, and need no array of their own.
+        is_plain = " and ".join(["true", *(f"form{slot} = 0" for slot in slots)])
+        of_record = f"if({is_plain}, {arrays[0]}, {of_record})"
+    each = f"posexplode(if(fault = 0, {of_record}, array(fault))) as (position, form)"
     forms = rows.selectExpr(each, *ids, *["file", "line"] * is_located).where("form != 0")
     measures = ["count(*)", "count(distinct if(position = 0, id, null))" if ids else "count(1)"]
     measures += ["min(struct(file, line))", "size(collect_set(file))"] * is_located
