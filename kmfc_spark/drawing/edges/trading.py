@@ -33,6 +33,8 @@ _LONG_ROW = 4
 # So many members of the giver's group are compared; with more, the same few are tried again and again. Some are priced
 # whatever they have in common with the visitor, as they may serve the mixing, and the others only if they lead so far.
 _TAKERS_COMPARED, _STRANGERS = 32, 6
+# In a larger group, few members have anything in common with the visitor. So takers are sought among so many who have.
+_LARGE_GROUP, _SEEN_COMPARED = 256, 128
 # A trade that promises less is not worth the time that it takes to price.
 _LEAST_PROMISE = 0.1
 
@@ -206,17 +208,27 @@ def _estimate(market: Market, price: float, member: int, common: float) -> float
 
 
 @fused
-def _pick_taker(market: Market, common: Array, pace: Pace, visitor: int, giver: int, price: float, state: Array) -> int:
+def _pick_taker(
+    market: Market, scratch: _Scratch, seen: int, pace: Pace, visitor: int, giver: int, price: float, state: Array
+) -> int:
     """The member of the giver's group that promises most, or the giver if none promises more than it."""
-    network = market.network
-    first, last = network.group_offsets[network.groups[giver]], network.group_offsets[network.groups[giver] + 1]
-    span = min(last - first, _TAKERS_COMPARED)
-    first = min(max(first + below(state, last - first) - span // 2, first), last - span)
+    network, common = market.network, scratch.common
+    start, end = network.group_offsets[network.groups[giver]], network.group_offsets[network.groups[giver] + 1]
+    span = min(end - start, _TAKERS_COMPARED)
+    first = min(max(start + below(state, end - start) - span // 2, start), end - span)
     shared, turn, record = common[giver] & (_LINKED - 1), below(state, span), 0.0
     best = _estimate(market, price, giver, 1.0 * shared) + (shared > 0) * market.embedding
     taker, best = giver, best + link_price(market.mixing, visitor, giver) + _LEAST_PROMISE - pace.heat * uniform(state)
-    for step in range(span):
+    is_large, looks, place = end - start > _LARGE_GROUP, span, 0
+    if is_large:
+        looks, place = _STRANGERS + min(seen, _SEEN_COMPARED), below(state, seen)
+    for step in range(looks):
         member = wide(first + turn + step - span * (turn + step >= span))
+        if is_large and step >= _STRANGERS:
+            place = (place + 1) * (place + 1 < seen)
+            member = wide(scratch.seen[place])
+            if not start <= member < end:
+                continue
         shared = common[member]
         if shared >= _LINKED or (shared == 0 and step >= _STRANGERS):
             continue
@@ -251,7 +263,7 @@ def _visit(market: Market, scratch: _Scratch, pace: Pace, visitor: int, state: A
             worth += link_price(market.mixing, visitor, friend)
             if worth < least:
                 giver, least = friend, worth
-        taker = _pick_taker(market, common, pace, visitor, giver, price, state)
+        taker = _pick_taker(market, scratch, seen, pace, visitor, giver, price, state)
         if taker == giver or degree(network, taker) == 0:
             continue
         affordable = (degree(network, giver) + degree(network, taker)) * uniform(state) <= 2 * _LONG_ROW * pace.reach
