@@ -122,14 +122,17 @@ def runs(arguments: argparse.Namespace) -> Iterator[tuple[str, Timing]]:
 
 
 def print_steps(name: str, timing: Timing) -> None:
-    print(f"\n{name}: {timing.working_seconds:.1f} s from the first task to the last\n")
-    print("| step | seconds | GB | Python driver GB | largest worker GB | shuffled MB | longest task / median |")
-    print("| --- " * 7 + "|")
+    print(f"\n{name}: {timing.working_seconds:.1f} s from the first task to the last", end="")
+    print(f", and {timing.serial_seconds:.1f} s of that without any\n")
+    sizes = "GB | Python driver GB | largest worker GB | shuffled MB"
+    print(f"| step | seconds | task seconds | {sizes} | longest task / median |")
+    print("| --- " * 8 + "|")
     for step in timing.steps:
         memory = " | ".join(f"{size / GIGABYTE:.2f}" for size in (step.memory, step.driver_memory, step.worker_memory))
         shuffled = sum(stage.shuffled_bytes for stage in step.stages) / 2**20
         skews = [stage.skew for stage in step.stages if max(stage.task_seconds) >= _LEAST_TASK_SECONDS]
-        print(f"| {step.name} | {step.seconds:.1f} | {memory} | {shuffled:.0f} | {max(skews, default=1):.1f} |")
+        times = f"{step.seconds:.1f} | {sum(sum(stage.task_seconds) for stage in step.stages):.0f}"
+        print(f"| {step.name} | {times} | {memory} | {shuffled:.0f} | {max(skews, default=1):.1f} |")
 
 
 def main() -> None:
@@ -153,7 +156,7 @@ def main() -> None:
     medians = {name: sorted(own, key=lambda run: run.seconds)[len(own) // 2] for name, own in timings.items()}
     first = next(iter(medians))
     print(f"| run | seconds | x {first} | GB |\n| --- | --- | --- | --- |")
-    for name, (seconds, _, steps) in medians.items():
+    for name, (seconds, *_, steps) in medians.items():
         memory = max(step.memory for step in steps) / GIGABYTE
         print(f"| {name} | {seconds:.1f} | {seconds / medians[first].seconds:.2f} | {memory:.1f} |")
     for name, timing in medians.items():

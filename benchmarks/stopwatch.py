@@ -19,6 +19,7 @@ from typing import IO, NamedTuple
 import psutil
 
 Command = list[str | Path]
+Span = tuple[float, float]
 _SAMPLE_SECONDS = 0.5
 
 
@@ -46,8 +47,9 @@ class Step:
 
 class Timing(NamedTuple):
     seconds: float
-    # From the first task's launch to the last one's end, if Spark's events were logged.
+    # If Spark's events were logged: from the first task's launch to the last one's end, and the gaps between tasks.
     working_seconds: float | None
+    serial_seconds: float | None
     steps: list[Step]
 
 
@@ -72,21 +74,29 @@ def _sample(step: Step, driver: psutil.Process) -> None:
     step.memory = max(step.memory, total)
 
 
-def _read_events(folder: Path) -> tuple[list[Stage], float | None]:
-    tasks, stages, moments = defaultdict(list), [], []
+def _read_events(folder: Path) -> tuple[list[Stage], list[Span]]:
+    tasks, stages, spans = defaultdict(list), [], []
     for log in folder.glob("[!.]*"):
         with open(log) as lines:
             for event in map(json.loads, (line for line in lines if re.match(".{23}(TaskEnd|StageCompleted)", line))):
                 if task := event.get("Task Info"):
-                    moments += [task["Launch Time"] / 1000, task["Finish Time"] / 1000]
+                    start, end = task["Launch Time"] / 1000, task["Finish Time"] / 1000
+                    spans.append((start, end))
                     written = event.get("Task Metrics", {}).get("Shuffle Write Metrics", {})
-                    tasks[event["Stage ID"]].append(
-                        (moments[-1] - moments[-2], written.get("Shuffle Bytes Written", 0))
-                    )
+                    tasks[event["Stage ID"]].append((end - start, written.get("Shuffle Bytes Written", 0)))
                 elif ended := tasks.pop(event["Stage Info"]["Stage ID"], None):
                     seconds, sizes = zip(*ended, strict=True)
                     stages.append(Stage(event["Stage Info"]["Submission Time"] / 1000, list(seconds), sum(sizes)))
-    return stages, max(moments) - min(moments) if moments else None
+    return stages, sorted(spans)
+
+
+def _working_and_serial(spans: list[Span]) -> tuple[float | None, float | None]:
+    if not spans:
+        return None, None
+    latest, serial = spans[0][0], 0.0
+    for start, end in spans:
+        serial, latest = serial + max(start - latest, 0), max(latest, end)
+    return latest - spans[0][0], serial
 
 
 def timed(command: Command, *, log_events: bool = False, **variables: str | Path) -> Timing:
@@ -107,7 +117,7 @@ def timed(command: Command, *, log_events: bool = False, **variables: str | Path
         ended = time.time()
         if process.returncode:
             raise SystemExit(f"{shlex.join(map(str, command))} failed:\n{''.join(lines)[-2000:]}")
-        stages, working_seconds = _read_events(Path(events))
+        stages, spans = _read_events(Path(events))
     for step, end in zip(steps, [*(step.started for step in steps[1:]), ended], strict=True):
         step.seconds, step.stages = end - step.started, [s for s in stages if step.started <= s.submitted < end]
-    return Timing(ended - steps[0].started, working_seconds, steps)
+    return Timing(ended - steps[0].started, *_working_and_serial(spans), steps)
