@@ -2,8 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
-# Two processes take whole files in turn, the slow end-to-end ones first.
-IN_PARALLEL := -n 2 --dist loadfile --no-loadscope-reorder
+# Two processes take the groups of tests/conftest.py in turn.
+IN_PARALLEL := -n 2 --dist loadgroup --no-loadscope-reorder
 
 .DEFAULT_GOAL := help
 .PHONY: help demo test test-unit test-kills test-platforms lint format install java s3-server wheel clean
@@ -19,17 +19,17 @@ demo: install ## Generate a small graph in demo/, anonymize it and verify the re
 	$(BIN)/kmfc anonymize demo/job.toml
 	$(BIN)/kmfc verify demo/release
 
-test: install $(VENV)/.dev $(VENV)/.spark35 ## Run the tests; ARGS go to pytest
+test: install $(VENV)/.dev ## Run the tests on local Spark; ARGS go to pytest
 	$(BIN)/python -m pytest $(IN_PARALLEL) $(ARGS)
 
 test-unit: $(VENV)/.dev ## Run the tests that need no Java
 	$(BIN)/python -m pytest tests/unit $(ARGS)
 
-test-kills: install $(VENV)/.dev ## Kill the driver at 20 points and an executor in each step, and run with speculation
-	KMFC_ALL_KILLS=1 $(BIN)/python -m pytest tests/end_to_end/test_kills.py $(ARGS)
+test-kills: install s3-server $(VENV)/.dev ## Kill the driver at 20 points and an executor in each step, and run with speculation
+	KMFC_ALL_KILLS=1 $(BIN)/python -m pytest tests/end_to_end/test_kills.py -m "" $(ARGS)
 
-test-platforms: install $(VENV)/.dev $(VENV)/kubernetes/bin/etcd ## Test on YARN, Kubernetes and an old processor (needs micromamba and a JDK)
-	$(BIN)/python -m pytest tests/end_to_end -m platforms $(ARGS)
+test-platforms: install s3-server $(VENV)/.dev $(VENV)/.spark35 $(VENV)/kubernetes/bin/etcd ## Test on clusters, lakes and other Sparks (needs micromamba and a JDK)
+	$(BIN)/python -m pytest $(IN_PARALLEL) tests/end_to_end -m platforms $(ARGS)
 
 lint: $(VENV)/.dev ## Check format, style, types and the direction of imports
 	$(BIN)/ruff format --check .

@@ -1,5 +1,19 @@
 import pytest
 
+# These need no kernel, so one process runs them while the other compiles.
+WITHOUT_KERNELS = ("test_reading_", "test_where", "test_lake_files", "test_gate", "test_verify")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file stays in one process. So do all runs of the command, which share the run that they are compared with."""
+    for item in items:
+        shares_a_run = item.path.parent.name == "end_to_end" and not item.get_closest_marker("platforms")
+        item.add_marker(pytest.mark.xdist_group("command" if shares_a_run else item.path.stem))
+    items.sort(
+        key=lambda item: item.path.parent.name != "end_to_end" and not item.path.name.startswith(WITHOUT_KERNELS)
+    )
+
 
 @pytest.fixture(scope="session")
 def spark():

@@ -4,11 +4,15 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from benchmarks.processes import ROOT, SUBMIT, conf, run
 from benchmarks.standalone import spark_home, standalone_cluster
 from tests import tiny_graph
 from tests.end_to_end.servers import lake_class_path, lake_client, s3_server
 from tests.tiny_graph import file_bytes, files_that_leak, release_contents
+
+pytestmark = pytest.mark.platforms
 
 
 def test_local_cluster_gives_the_release_of_local_mode(undisturbed, arguments, tmp_path):

@@ -18,7 +18,9 @@ def test_a_run_prints_its_steps_and_a_summary_and_none_of_sparks_noise(undisturb
     progress = progress.replace("Saving Spark's classes, once, so that later runs start faster\n", "")
     steps = [line for line in progress.splitlines() if line != "Not listed in the job, so not published: email"]
     assert len(steps) == len(progress.splitlines()) - 1
-    assert all(re.fullmatch(r"[\d:]{8} \[\d+/\d+\] [\w ]+", line) for line in steps)
+    assert all(
+        re.fullmatch(r"[\d:]{8} \[\d+/\d+\] \w+(: this pass is \d+% done, about \d+ \w+ left)?", line) for line in steps
+    )
     assert re.search(rf"\(k\) +at least 4 +{undisturbed.release[0]['reached']['k']}\n", summary)
     assert str(undisturbed.root / "release") in summary
 

@@ -12,6 +12,8 @@ import pytest
 from benchmarks.processes import ROOT, run
 from tests.tiny_graph import file_bytes, release_contents
 
+pytestmark = pytest.mark.platforms
+
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):

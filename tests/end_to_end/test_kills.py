@@ -110,6 +110,7 @@ def test_another_snapshot_continues_from_the_tables_that_a_kill_left(spark, undi
     assert result.manifest["series"]["number"] == 2
 
 
+@pytest.mark.platforms
 @pytest.mark.parametrize("steps", [STEPS[0::2], STEPS[1::2]] if ALL else [("cluster",)], ids="+".join)
 def test_a_killed_executor_does_not_change_the_release(undisturbed, arguments, tmp_path, steps):
     cluster = {"spark.master": "local-cluster[2,1,2048]", "spark.ui.enabled": "false"}

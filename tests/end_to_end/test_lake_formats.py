@@ -10,6 +10,8 @@ import pytest
 from benchmarks.processes import ROOT, run
 from tests.end_to_end.servers import needs
 
+pytestmark = pytest.mark.platforms
+
 
 @pytest.fixture(params=["delta", "iceberg"])
 def found(request, all_found):
@@ -19,7 +21,7 @@ def found(request, all_found):
 @pytest.fixture(scope="module", params=["spark 4.1", "spark 3.5"])
 def all_found(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lake")
-    older = [str(needs(Path(sys.prefix, "spark35"), "make test"))] if "3.5" in request.param else []
+    older = [str(needs(Path(sys.prefix, "spark35"), "make test-platforms"))] if "3.5" in request.param else []
     search_path = os.pathsep.join([*older, str(ROOT)])
     run([sys.executable, "-m", "tests.end_to_end.lake_formats"], cwd=folder, PYTHONPATH=search_path)
     return json.loads((folder / "found.json").read_text())

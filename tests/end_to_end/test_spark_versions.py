@@ -4,11 +4,15 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
+
 from benchmarks.processes import KMFC, conf, free_ports, run, started, wait_for_port
 from benchmarks.standalone import spark_home
 from kmfc_spark.report.closing import closing_lines
 from tests.end_to_end.servers import needs
 from tests.tiny_graph import release_contents
+
+pytestmark = pytest.mark.platforms
 
 CONNECT_CLIENT = """
 import sys
@@ -28,7 +32,7 @@ assert spark.conf.getAll == settings
 
 
 def test_pyspark_35(undisturbed, arguments, tmp_path):
-    older = needs(Path(sys.prefix, "spark35"), "make test")
+    older = needs(Path(sys.prefix, "spark35"), "make test-platforms")
     events = tmp_path / "events"
     events.mkdir()
     run([*KMFC, *arguments, *conf({"spark.eventLog.enabled": "true", "spark.eventLog.dir": events})], PYTHONPATH=older)
