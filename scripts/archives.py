@@ -24,8 +24,6 @@ CACHE = Path(os.environ.get("KMFC_ARCHIVES", ROOT / "build" / "archives"))
 # The cluster brings its own, which must match its jars.
 LEFT_TO_THE_CLUSTER = {"pyspark", "py4j"}
 
-_EXECUTOR_FILES = {"python": "python.sh", "log4j2.properties": "log4j2.properties"}
-
 # An archive's members: a file to copy, or the content of one.
 Members = Mapping[str, Path | bytes]
 
@@ -47,7 +45,7 @@ def libraries() -> Path:
 
 def code() -> Path:
     """The package with its compiled kernels, and the script that stands in for Python."""
-    helpers = {name: ROOT / "scripts" / f"executor_{file}" for name, file in _EXECUTOR_FILES.items()}
+    helpers = {"python": ROOT / "scripts" / "executor_python.sh"}
     sources = [path for path in sorted(PACKAGE.rglob("*")) if path.is_file() and "__pycache__" not in path.parts]
 
     def members() -> Members:

@@ -78,8 +78,7 @@ def submission(arguments: list[str]) -> Submission:
             added[_JAVA_OPTIONS] = shlex.join(jvm.options(size, [*spark_options, *given.values()]))
     else:
         lists["--archives"] += [f"{archives.libraries()}#kmfc_libraries", f"{archives.code()}#kmfc_code"]
-        is_silenced = master == "yarn" and added.get("spark.log.level") == "OFF"
-        added |= _cluster_python(given) | (_cluster_java(given, spark_options, is_silenced) if spark.version else {})
+        added |= _cluster_python(given) | (_cluster_java(given, spark_options) if spark.version else {})
 
     # Later options win, so those that extend the user's come last.
     start = [str(spark.submit), *keeping_site_settings(spark_options, spark)]
@@ -123,7 +122,7 @@ def _load(options: Namespace) -> Job:
     return load_job(options.job, output=options.output, private=options.private, overrides=options.overrides)
 
 
-def _cluster_java(given: Settings, spark_options: list[str], is_silenced: bool) -> Settings:
+def _cluster_java(given: Settings, spark_options: list[str]) -> Settings:
     """A batch job needs no short pauses, and the driver runs no loop that is worth optimizing.
 
     The site's and the user's options follow ours, and so win. Java refuses to start with two collectors.
@@ -131,9 +130,6 @@ def _cluster_java(given: Settings, spark_options: list[str], is_silenced: bool) 
     has_collector = re.search(r"Use\w+GC", " ".join([*spark_options, *given.values()]))
     collector = [] if has_collector else ["-XX:+UseParallelGC"]
     ours = {"executor": [*collector, *jvm.FOR_LARGE_INPUT], "driver": [*collector, *jvm.QUICK_COMPILER]}
-    if is_silenced:
-        # YARN unpacks the archives before Java starts.
-        ours["executor"].append("-Dlog4j2.configurationFile=kmfc_code/log4j2.properties")
     names = {role: f"spark.{role}.defaultJavaOptions" for role in ours}
     return {name: " ".join([*ours[role], given.get(name, "")]).strip() for role, name in names.items()}
 

@@ -45,6 +45,9 @@ LOCAL_DEFAULTS = {
     "spark.sql.shuffle.partitions": str(8 * (os.cpu_count() or 1)),
 }
 
+# A Spark 4 executor that was named no log settings loads these a second time, which undoes `spark.log.level`.
+_NAMED_LOG_SETTINGS = "-Dlog4j2.configurationFile=classpath:org/apache/spark/log4j2-defaults.properties"
+
 # Up to this size of input, some 100,000 short rows, compiling Spark's expressions takes longer than interpreting them.
 INTERPRETED_BYTES = 1 << 20
 
@@ -85,6 +88,9 @@ def start_session(
         _silence_error_logs()
     for name, value in defaults.items():
         merged.setIfMissing(name, value)
+    if not verbose:
+        options = "spark.executor.defaultJavaOptions"
+        merged.set(options, f"{_NAMED_LOG_SETTINGS} {merged.get(options)}")
     if not is_local:
         logging.getLogger("kmfc_spark").info("Asking %s for an application", merged.get("spark.master"))
     return SparkSession.builder.config(conf=merged).getOrCreate()

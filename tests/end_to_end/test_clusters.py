@@ -14,11 +14,27 @@ from tests.tiny_graph import file_bytes, files_that_leak, release_contents
 
 pytestmark = pytest.mark.platforms
 
+FAILING_TASK = """
+import sys
+from kmfc_spark.spark.session import start_session
+
+spark = start_session({"spark.ui.enabled": "false"}, master="local-cluster[1,1,2048]", verbose=sys.argv[1] == "True")
+spark.range(1).selectExpr("raise_error(concat('a value of row ', id))").collect()
+"""
+
 
 def test_local_cluster_gives_the_release_of_local_mode(undisturbed, arguments, tmp_path):
     command = [*SUBMIT, "--master", "local-cluster[2,1,2048]", "--", *arguments]
     run(command, SPARK_HOME=spark_home(tmp_path / "spark"))
     assert release_contents(tmp_path / "release") == undisturbed.release
+
+
+@pytest.mark.parametrize("verbose", [False, True])
+def test_an_executors_log_quotes_a_failed_row_only_if_verbose(tmp_path, verbose):
+    run([sys.executable, "-c", FAILING_TASK, verbose], status=1, SPARK_HOME=spark_home(tmp_path / "spark"))
+    logs = "".join(log.read_text() for log in tmp_path.glob("spark/work/*/*/stderr"))
+    assert "Successfully created connection" in logs
+    assert ("a value of row 0" in logs) == verbose
 
 
 def test_the_jobs_exit_status_comes_back(undisturbed, tmp_path):

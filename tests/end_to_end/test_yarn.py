@@ -84,7 +84,7 @@ def test_a_series_is_published_in_client_and_in_cluster_mode_and_no_log_holds_a_
     assert len(list(hadoop.logs.glob("*/*/stderr"))) == 4
     assert not files_that_leak(root / "after/events") | files_that_leak(hadoop.logs)
     assert tiny_graph.MARKER not in first + second
-    assert not any(" INFO " in log.read_text() for log in hadoop.logs.glob("*/*_000002/stderr"))
+    assert not any("Running task" in log.read_text() for log in hadoop.logs.glob("*/*_000002/stderr"))
     assert f"user:{USER}:rwx\n" in hadoop.shell("-getfacl", "/lake/private")
 
 
