@@ -9,7 +9,7 @@ from kmfc_spark.clustering.cluster_block import Curves
 from kmfc_spark.clustering.plan import Plan
 from kmfc_spark.clustering.prices import StoredPrices
 from kmfc_spark.clustering.wolves import edit_pack
-from kmfc_spark.clustering.wolves.price_pack import FoundPrices
+from kmfc_spark.clustering.wolves.contest import Contest
 from kmfc_spark.columns.domains import Columns
 
 
@@ -25,7 +25,8 @@ class PricePackFigures(TypedDict):
     wolves: int
     iterations: int
     sampled_people: int
-    # The goal in a last trial on the sample, under the fixed prices and those used, and the share by which it fell.
+    # The goal under the fixed prices and those used, and the share by which it fell: for everyone, or on the sample.
+    on_everyone: bool
     fixed_loss: float
     best_loss: float
     gain: float
@@ -69,19 +70,20 @@ def search_figures(
     loss: Losses,
     partition: list[float],
     curves: Curves,
-    hunt: FoundPrices | None,
+    contest: Contest | None,
     edit_hunts: int,
     prices: StoredPrices,
 ) -> SearchFigures:
     wolves = WolfFigures(prices=None, edits=None)
-    if hunt is not None:
+    if contest is not None:
         wolves["prices"] = PricePackFigures(
-            wolves=hunt.size.wolves,
-            iterations=hunt.size.iterations,
-            sampled_people=int(hunt.size.people),
-            fixed_loss=hunt.fixed_score,
-            best_loss=hunt.score,
-            gain=_fall(hunt.fixed_score, hunt.score),
+            wolves=contest.found.size.wolves,
+            iterations=contest.found.size.iterations,
+            sampled_people=int(contest.found.size.people),
+            on_everyone=contest.on_everyone,
+            fixed_loss=contest.fixed_score,
+            best_loss=contest.winning_score,
+            gain=_fall(contest.fixed_score, contest.winning_score),
             prices=prices,
         )
     if edit_hunts:
@@ -91,7 +93,7 @@ def search_figures(
         )
     convergence = {
         "partition": partition,
-        "wolves": hunt.scores if hunt else [],
+        "wolves": contest.found.scores if contest else [],
         "fcm": curves.fcm.tolist(),
         "annealing": curves.annealing.tolist(),
         "edits": curves.edits.tolist() if edit_hunts else [],

@@ -14,12 +14,13 @@ from kmfc_spark.arrays.typed import Int32s
 from kmfc_spark.clustering.blocks import task_blocks
 from kmfc_spark.clustering.describe import describe
 from kmfc_spark.clustering.figures import Losses, SearchFigures, losses_of, search_figures
-from kmfc_spark.clustering.members import Members, TaskReport, cluster_task, summed
+from kmfc_spark.clustering.members import Members, TaskReport, search_tasks, summed
 from kmfc_spark.clustering.partition import partition
 from kmfc_spark.clustering.plan import Failures, Plan, make_plan
 from kmfc_spark.clustering.prices import Prices, StoredPrices, fixed_prices, restored, stored
 from kmfc_spark.clustering.traits import Traits
-from kmfc_spark.clustering.wolves.price_pack import FoundPrices, PackSize, find_prices, pack_size
+from kmfc_spark.clustering.wolves.contest import Contest, last_trial, search_by_the_better
+from kmfc_spark.clustering.wolves.price_pack import PackSize, find_prices, pack_size
 from kmfc_spark.clustering.wolves.sample import sample_blocks
 from kmfc_spark.clustering.wolves.trials import try_prices
 from kmfc_spark.columns.domains import Columns
@@ -71,7 +72,7 @@ class _Attempt(NamedTuple):
     members: Shards[Members]
     reports: list[TaskReport]
     prices: Prices
-    found: FoundPrices | None  # if the pack ran
+    contest: Contest | None  # if the pack ran
     objectives: list[float]  # of the map-reduce FCM
 
 
@@ -101,16 +102,16 @@ def _attempt(
         with step("partition"):
             parts = partition(people, plan, chance, caches)
         with step("cluster"):
-            tasks, found = parts.tasks.map(partial(task_blocks, plan, chance)), None
-            if pack is not None:
-                tasks, sample = sample_blocks(tasks, pack.people, pack.block_size, plan, chance, caches)
-                found = find_prices(people.engine, sample, plan, pack, chance)
-                prices = found.prices
-            members, reports = tasks.keep(partial(cluster_task, plan, prices, chance))
-    return _Attempt(members, reports, prices, found, parts.objectives)
+            tasks = parts.tasks.map(partial(task_blocks, plan, chance))
+            if pack is None:
+                return _Attempt(*search_tasks(tasks, plan, chance, prices), prices, None, parts.objectives)
+            tasks, sample = sample_blocks(tasks, pack.people, pack.block_size, plan, chance, caches)
+            found = find_prices(people.engine, sample, plan, pack, chance)
+            searched, contest = search_by_the_better(tasks, found, sample, plan, chance)
+            return _Attempt(*searched, contest.winner, contest, parts.objectives)
 
 
-def _clustering(attempt: _Attempt, found: FoundPrices | None, columns: Columns, plan: Plan) -> Clustering:
+def _clustering(attempt: _Attempt, contest: Contest | None, columns: Columns, plan: Plan) -> Clustering:
     reports, prices = attempt.reports, stored(attempt.prices, plan.scales.names)
     loss = losses_of(np.sum([report.losses for report in reports], axis=0) / plan.people, columns, plan)
     curves, hunts = summed([report.curves for report in reports]), sum(report.hunts for report in reports)
@@ -121,7 +122,7 @@ def _clustering(attempt: _Attempt, found: FoundPrices | None, columns: Columns, 
         target_degrees=join([report.target_degrees for report in reports]),
         edited_cells=sum(len(report.edited_to) for report in reports),
         prices=prices,
-        figures=search_figures(loss, attempt.objectives, curves, found, hunts, prices),
+        figures=search_figures(loss, attempt.objectives, curves, contest, hunts, prices),
     )
 
 
@@ -146,7 +147,7 @@ def find_clusters(
 
     `among` limits it to these sorted people, who are then not edited. With `prices`, no pack looks for any.
     """
-    count, failures, found = graph.node_count if among is None else len(among), Failures(), None
+    count, failures, contest = graph.node_count if among is None else len(among), Failures(), None
     if among is not None:
         job = replace(job, privacy=replace(job.privacy, max_edited=0.0))
     while failures.blocks <= _MOST_FAILED_BLOCKS:
@@ -157,13 +158,13 @@ def find_clusters(
         given = fixed_prices(plan.goal) if prices is None else restored(prices, plan.scales.names)
         pack = pack_size(plan, job.search) if prices is None else None
         attempt = _attempt(describe(graph, columns, among, by_weight), plan, given, pack, secret, step)
-        prices, found = stored(attempt.prices, plan.scales.names), found or attempt.found
+        prices, contest = stored(attempt.prices, plan.scales.names), contest or attempt.contest
         if any(report.penalty for report in attempt.reports):
             failures = failures._replace(blocks=failures.blocks + 1)
         elif not _hold_after_edits(attempt.members, attempt.reports, rules, plan):
             failures = failures._replace(edits=failures.edits + 1)
         else:
-            clustering = _clustering(attempt, found, columns, plan)
+            clustering = _clustering(attempt, contest, columns, plan)
             if among is None:
                 _refuse_single_cluster(clustering.sizes.max(), clustering.figures["loss"], columns, rules, job, count)
             return clustering
@@ -181,7 +182,8 @@ def forecast(graph: PackedGraph, columns: Columns, rules: Rules, job: Job, secre
         tasks = parts.tasks.map(partial(task_blocks, plan, secret))
         if size:
             tasks, blocks = sample_blocks(tasks, size.people, size.block_size, plan, secret, caches)
-            prices = find_prices(graph.engine, blocks, plan, size, secret).prices
+            found = find_prices(graph.engine, blocks, plan, size, secret)
+            prices = last_trial(graph.engine, found, blocks, plan, secret).winner
         _, blocks = sample_blocks(tasks, _FORECAST_PEOPLE, plan.block_size, plan, secret, caches)
     (outcome,) = try_prices(graph.engine, [prices], blocks, plan, secret)
     loss = losses_of(outcome.losses, columns, plan)

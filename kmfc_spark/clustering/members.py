@@ -1,6 +1,7 @@
 """One task's work: it clusters and protects each of its blocks."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from kmfc_spark.clustering.cluster_block import Curves, cluster_block
 from kmfc_spark.clustering.plan import Plan
 from kmfc_spark.clustering.prices import Prices
 from kmfc_spark.clustering.traits import Traits
-from kmfc_spark.spark.shards import join, take
+from kmfc_spark.spark.shards import Shards, join, take
 
 
 class Members(NamedTuple):
@@ -37,11 +38,16 @@ class TaskReport(NamedTuple):
     curves: Curves
 
 
+class Searched(NamedTuple):
+    members: Shards[Members]
+    reports: list[TaskReport]
+
+
 def summed(curves: Sequence[Curves]) -> Curves:
     return Curves(*(np.sum(field, axis=0) for field in zip(*curves, strict=True)))
 
 
-def cluster_task(
+def _cluster_task(
     plan: Plan, prices: Prices, chance: Chance, task: int, blocks: list[Traits]
 ) -> tuple[Members, TaskReport]:
     generator = chance.generator("cluster", task)
@@ -60,3 +66,7 @@ def cluster_task(
         hunts=sum(result.hunts for result in results),
         curves=summed([result.curves for result in results]),
     )
+
+
+def search_tasks(tasks: Shards[list[Traits]], plan: Plan, chance: Chance, prices: Prices) -> Searched:
+    return Searched(*tasks.keep(partial(_cluster_task, plan, prices, chance)))

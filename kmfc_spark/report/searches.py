@@ -30,9 +30,10 @@ _SEARCHES = {
 def what_wolves_gained(record: Record) -> Iterator[str]:
     packs = record["figures"].get("wolves") or {}
     if pack := packs.get("prices"):
+        where = "For everyone" if pack["on_everyone"] else f"On their sample of {pack['sampled_people']:,} people"
         yield (
-            f"{pack['wolves']} grey wolves searched the columns' prices for {pack['iterations']} iterations. On their "
-            f"sample of {pack['sampled_people']:,} people they lowered the loss by {percent(pack['gain'])}."
+            f"{pack['wolves']} grey wolves searched the columns' prices for {pack['iterations']} iterations. "
+            f"{where} they lowered the loss by {percent(pack['gain'])}."
         )
     if pack := packs.get("edits"):
         yield (

@@ -17,7 +17,7 @@ from kmfc_spark.arrays.compiled import Array
 from kmfc_spark.arrays.keyed import Chance
 from kmfc_spark.arrays.logarithms import log, logs, power
 from kmfc_spark.clustering.plan import Plan
-from kmfc_spark.clustering.prices import Goal, Prices, fixed_prices
+from kmfc_spark.clustering.prices import Goal, Prices
 from kmfc_spark.clustering.wolves.grey_wolf import encircle, first_leaders, rank_among_leaders
 from kmfc_spark.clustering.wolves.sample import SampledBlock
 from kmfc_spark.clustering.wolves.trials import Outcome, try_prices, work_per_person
@@ -64,9 +64,6 @@ class FoundPrices(NamedTuple):
     prices: Prices
     size: PackSize
     scores: list[float]
-    # In a longer trial with new random numbers.
-    fixed_score: float
-    score: float
 
 
 def _shortened(plan: Plan, steps: int) -> Plan:
@@ -128,13 +125,12 @@ def hunt(evaluate: Evaluate, goal: Goal, size: PackSize, generator: np.random.Ge
 
 
 def find_prices(engine: Engine, blocks: list[SampledBlock], plan: Plan, size: PackSize, chance: Chance) -> FoundPrices:
-    """The pack's prices, if they also beat the fixed ones in a trial whose luck the pack has not been chosen for."""
     evaluate = partial(try_prices, engine, blocks=blocks, plan=_shortened(plan, _TRIAL_STEPS), chance=chance)
     found = hunt(evaluate, plan.goal, size, chance.generator("wolves"))
-    # Two wolves can anneal this much longer in the time of an iteration.
-    rivals, longer = [fixed_prices(plan.goal), found.prices], _shortened(plan, _WOLVES // 2 * _TRIAL_STEPS)
-    outcomes = try_prices(engine, rivals, blocks, longer, chance.given("last trial"))
-    scores = [plan.goal.score(outcome.losses) for outcome in outcomes]
-    best = min(range(len(rivals)), key=lambda at: (outcomes[at].penalty, scores[at]))
-    size = size._replace(people=sum(len(block.traits.people) for block in blocks))
-    return FoundPrices(rivals[best], size, found.scores, scores[0], scores[best])
+    people = sum(len(block.traits.people) for block in blocks)
+    return FoundPrices(found.prices, size._replace(people=people), found.scores)
+
+
+def for_last_trial(plan: Plan) -> Plan:
+    """Two wolves can anneal this much longer in the time of an iteration."""
+    return _shortened(plan, _WOLVES // 2 * _TRIAL_STEPS)

@@ -141,6 +141,22 @@ def test_the_pack_runs_by_default_and_a_series_reuses_its_prices(many_shards):
     assert later.figures["loss"]["columns"]["age"] < first.figures["loss"]["columns"]["age"]
 
 
+@pytest.mark.parametrize("people", [300, 400, 500, 600])
+def test_on_a_small_input_the_packs_stated_gain_is_the_real_one_and_never_a_loss(people):
+    (_, found), (_, fixed) = (searched(mixed_case(people, replace(QUICK, wolves=count))) for count in (6, 1))
+    with_pack, without = (own.figures["loss"]["search"] for own in (found, fixed))
+    assert with_pack <= without
+    assert found.figures["wolves"]["prices"]["gain"] == pytest.approx(1 - with_pack / without, abs=1e-9)
+
+
+def test_on_a_large_input_a_trial_on_the_sample_decides(monkeypatch):
+    monkeypatch.setattr("kmfc_spark.clustering.wolves.contest._MOST_WORK_TO_REPEAT", 0)
+    pack = searched(mixed_case(search=replace(QUICK, wolves=6)))[1].figures["wolves"]["prices"]
+    is_fixed = all(term == {"loss": 1, "distance": 1} for term in pack["prices"]["columns"].values())
+    assert not pack["on_everyone"]
+    assert is_fixed == (pack["best_loss"] == pack["fixed_loss"])
+
+
 def test_one_wolf_means_the_fixed_prices():
     _, found = searched(mixed_case(search=replace(QUICK, wolves=1)))
     assert found.figures["wolves"]["prices"] is None

@@ -30,7 +30,10 @@ def record(column="illness", structure="resample", gain=0.2, lost=0.25):
         "counts": {"nodes": 1200, "edges": 9000, "clusters": 200},
     }
     loss = {"columns": {column: lost}, "edited_cells": {column: 12}, "true_l": {column: 2}, "true_t": {column: 0.45}}
-    wolves = {"prices": {"wolves": 8, "iterations": 3, "sampled_people": 1200, "gain": 0.042}, "edits": None}
+    wolves = {
+        "prices": {"wolves": 8, "iterations": 3, "sampled_people": 1200, "on_everyone": False, "gain": 0.042},
+        "edits": None,
+    }
     return {
         "trial": False,
         "versions": {"kmfc-spark": "1"},
