@@ -73,7 +73,9 @@ def lay_out(groups: Array, degrees: Array, communities: Array, parts: Array) -> 
     """Of nodes with these groups and degrees."""
     offsets = offsets_of(sums_by_label(groups, len(communities)))
     volumes = sums_by_label(groups, len(communities), degrees)
-    cuts = even_cuts(volumes, communities, shard_count(int(volumes.sum())))
+    # Nodes count too, or all who have no edge would land in one region.
+    work = volumes + np.diff(offsets)
+    cuts = even_cuts(work, communities, shard_count(int(work.sum())))
     regions = np.repeat(np.arange(len(cuts) - 1, dtype=np.int32), np.diff(cuts))
     districts = np.append(0, np.cumsum((np.diff(communities) != 0) | (np.diff(regions) != 0))).astype(np.int32)
     return Layout(offsets, volumes, communities, districts, parts, regions)

@@ -9,6 +9,7 @@ import pytest
 from kmfc_spark.arrays.chance import random_state
 from kmfc_spark.drawing.edges import draw_edges, shaping
 from kmfc_spark.drawing.edges.accounts import LACK
+from kmfc_spark.drawing.edges.layout import lay_out
 from kmfc_spark.drawing.edges.network import count_triangles
 from kmfc_spark.drawing.edges.untangling import untangle
 from kmfc_spark.facts.clusters import ClusterFacts
@@ -136,6 +137,16 @@ def test_parts_stay_apart(monkeypatch, ends):
     edges = np.vstack([300 * part + social_edges(300, seed=part) for part in range(10)])
     result = drawn(3000, edges)
     assert sorted(result.graph.connected_components().sizes())[-10:] == pytest.approx([300] * 10, abs=2)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_nodes_without_edges_are_spread_over_the_regions(monkeypatch, is_weighted):
+    cut_into_shards(monkeypatch, 1500)
+    edges = social_edges(300)
+    layout = lay_out(np.arange(6000) // 50, np.where(np.arange(6000) < 300, 15, 0), np.arange(120), np.arange(120))
+    assert np.bincount(layout.regions, layout.sizes).max() <= 2000
+    result = drawn(6000, edges, [np.arange(6000) % 3], np.arange(len(edges)) % 9.0 if is_weighted else None)
+    assert result.graph.ecount() == pytest.approx(len(edges), rel=0.02)
 
 
 def test_small_cliques_stay_small_cliques():
