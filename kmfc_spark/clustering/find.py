@@ -14,7 +14,7 @@ from kmfc_spark.arrays.typed import Int32s
 from kmfc_spark.clustering.blocks import task_blocks
 from kmfc_spark.clustering.describe import describe
 from kmfc_spark.clustering.figures import Losses, SearchFigures, losses_of, search_figures
-from kmfc_spark.clustering.members import Members, TaskReport, search_tasks, summed
+from kmfc_spark.clustering.members import Members, TaskReport, mean_losses, search_tasks, summed
 from kmfc_spark.clustering.partition import partition
 from kmfc_spark.clustering.plan import Failures, Plan, make_plan
 from kmfc_spark.clustering.prices import Prices, StoredPrices, fixed_prices, restored, stored
@@ -113,7 +113,7 @@ def _attempt(
 
 def _clustering(attempt: _Attempt, contest: Contest | None, columns: Columns, plan: Plan) -> Clustering:
     reports, prices = attempt.reports, stored(attempt.prices, plan.scales.names)
-    loss = losses_of(np.sum([report.losses for report in reports], axis=0) / plan.people, columns, plan)
+    loss = losses_of(mean_losses(reports, plan), columns, plan)
     curves, hunts = summed([report.curves for report in reports]), sum(report.hunts for report in reports)
     return Clustering(
         members=attempt.members,

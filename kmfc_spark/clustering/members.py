@@ -43,6 +43,11 @@ class Searched(NamedTuple):
     reports: list[TaskReport]
 
 
+def mean_losses(reports: Sequence[TaskReport], plan: Plan) -> Float64s:
+    """By term, over everyone."""
+    return np.asarray(np.sum([report.losses for report in reports], axis=0) / plan.people)
+
+
 def summed(curves: Sequence[Curves]) -> Curves:
     return Curves(*(np.sum(field, axis=0) for field in zip(*curves, strict=True)))
 

@@ -7,10 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from kmfc_spark.arrays.keyed import Chance
-from kmfc_spark.clustering.members import Searched, search_tasks
+from kmfc_spark.clustering.members import Searched, mean_losses, search_tasks
 from kmfc_spark.clustering.plan import Plan
 from kmfc_spark.clustering.prices import Prices, fixed_prices
 from kmfc_spark.clustering.traits import Traits
@@ -49,7 +47,7 @@ def last_trial(engine: Engine, found: FoundPrices, sample: list[SampledBlock], p
 
 
 def _standing(searched: Searched, plan: Plan) -> _Standing:
-    losses = np.sum([report.losses for report in searched.reports], axis=0) / plan.people
+    losses = mean_losses(searched.reports, plan)
     return _Standing(sum(report.penalty for report in searched.reports), plan.goal.score(losses))
 
 
